@@ -123,7 +123,9 @@ def as_cloud(sample: Any, name: str) -> Cloud:
     if len(sample.shape) == 1:
         sample = sample.reshape(-1, 1)
     if len(sample.shape) != 2:
-        raise ValueError(f"{name} must be rows of numbers, in 1 or 2 dimensions; its shape is {sample.shape}.")
+        raise ValueError(
+            f"{name} must be rows of numbers, in 1 or 2 dimensions; its shape is {sample.shape}."
+        )
     if 0 in sample.shape:
         raise ValueError(f"{name} is empty: it has {sample.shape[0]} rows and {sample.shape[1]} columns.")
     return ArrayCloud(sample, name, columns)

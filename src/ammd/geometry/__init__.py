@@ -1,0 +1,1 @@
+"""Fitting a kernel to pooled points. Nothing here sees a label."""

@@ -1,0 +1,87 @@
+"""Local covariances from each reference's neighbours."""
+
+import numpy as np
+
+from ammd.geometry.pool import Pool
+from ammd.geometry.references import euclidean_squares
+from ammd.kernel.compiled import squared_distances
+from ammd.kernel.definition import Kernel, LowRankCovariances
+
+MAX_FULL_COLUMNS = 50  # wider data gets low-rank covariances, whose cost is linear in the columns
+RANK = 4
+_WIDE_NEIGHBOURS = 48
+_FLOOR = 1e-6  # of a scaled column's variance: the thinnest that a covariance can be
+
+
+def local_kernel(pool: Pool, references: np.ndarray, share: float, *, shrinkage: float = 0.0) -> Kernel:
+    """The kernel whose covariances are those of the nearest `share` of the pool around each reference.
+
+    `references` are in the pool's standard coordinates. `shrinkage`, from 0 to 1, draws each covariance
+    toward the mean of them all.
+    """
+    points = pool.scaled
+    size = min(len(points), max(8, round(share * len(points))))
+    squares = euclidean_squares(references, points)
+    edges = np.partition(squares, size - 1, axis=1)[:, size - 1, None]
+    # Weights fade to 0 at the edge, so that neither ties nor rounding can change the neighbours abruptly.
+    weights = np.clip(4 - 4 * squares / (1.001 * edges + _FLOOR), 0, 1)
+    weights /= weights.sum(axis=1, keepdims=True)
+    if points.shape[1] > MAX_FULL_COLUMNS:
+        return Kernel.from_scaled(
+            pool.restore(references), pool.scales, _low_rank(points, weights, shrinkage)
+        )
+    covariances = weighted_moments(points, weights)[1]
+    covariances += shrinkage * (covariances.mean(axis=0) - covariances)
+    return Kernel.from_scaled(pool.restore(references), pool.scales, regularised(covariances, size))
+
+
+def isotropic_kernel(pool: Pool, references: np.ndarray) -> Kernel:
+    """The kernel whose q is the squared Euclidean distance in standard coordinates."""
+    count, width = references.shape
+    return Kernel(pool.restore(references), pool.scales, np.empty((count, 0, width)), np.ones(count))
+
+
+def reach(kernel: Kernel, points: np.ndarray, shares: list[float]) -> np.ndarray:
+    """For each share and reference, the q within which that share of the points lies.
+
+    Points on the reference itself are left out, so a reach is positive even among duplicates.
+    """
+    distances = np.sort(squared_distances(kernel, points).T, axis=1)
+    on_top = (distances <= 1e-4 * distances[:, [len(points) // 2]] + 1e-5).sum(axis=1)
+    ranks = np.maximum(np.multiply(shares, len(points)).astype(int)[:, None], on_top)
+    return np.maximum(distances[np.arange(len(kernel)), np.minimum(ranks, len(points) - 1)], 1e-3)
+
+
+def weighted_moments(points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and covariance of the points under each row of weights. Rows sum to 1."""
+    points = points.astype(np.float64)
+    means, covariances = weights @ points, np.empty((len(weights), points.shape[1], points.shape[1]))
+    for index, row in enumerate(weights):
+        used = np.flatnonzero(row)
+        offsets = points[used] - means[index]
+        covariances[index] = (offsets.T * row[used]) @ offsets
+    return means, covariances
+
+
+def regularised(covariances: np.ndarray, size: float | np.ndarray) -> np.ndarray:
+    """Covariances made invertible: the fewer points to a column, the nearer to isotropic."""
+    variances = np.einsum("rii->ri", covariances)
+    # Columns that are constant everywhere must change nothing, so they are not counted.
+    width = max(1, np.count_nonzero(variances.any(axis=0)))
+    ridge = np.minimum(1, width / size) ** 2 * variances.sum(axis=1) / width + _FLOOR
+    return covariances + ridge[:, None, None] * np.eye(variances.shape[1])
+
+
+def _low_rank(points: np.ndarray, weights: np.ndarray, shrinkage: float) -> LowRankCovariances:
+    width = max(1, np.count_nonzero(points.any(axis=0)))
+    directions, noise = np.zeros((len(weights), RANK, points.shape[1])), np.empty(len(weights))
+    for index, row in enumerate(weights):
+        # The pool is in random order, so the first neighbours are a fair sample of them all.
+        offsets = points[np.flatnonzero(row)[:_WIDE_NEIGHBOURS]].astype(np.float64)
+        offsets = (offsets - offsets.mean(axis=0)) / np.sqrt(len(offsets))
+        variances, vectors = np.linalg.eigh(offsets @ offsets.T)
+        rank = min(RANK, len(offsets) // 4)
+        directions[index, :rank] = vectors[:, len(offsets) - rank :].T @ offsets
+        noise[index] = max(variances[: len(offsets) - rank].sum(), 0) / width
+    noise += max(shrinkage, 0.01) * (noise.mean() - noise) + _FLOOR
+    return LowRankCovariances(directions * np.sqrt(1 - shrinkage), noise)

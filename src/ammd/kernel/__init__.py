@@ -1,0 +1,1 @@
+"""Affinities between points and references, and their sums."""

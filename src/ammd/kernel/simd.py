@@ -1,0 +1,120 @@
+"""The two inner loops that Numba's own vectoriser cannot produce, written with LLVM's portable vectors.
+
+Numba's disk cache notices changes only in the file of the calling function: touch `tiles.py` after an edit.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+VECTOR_BYTES = 64  # LLVM splits this into as many registers as the processor needs
+
+
+def _has_wide_registers() -> bool:
+    if config.CPU_FEATURES is not None:
+        return "+avx512f" in config.CPU_FEATURES
+    return "+avx512f" in binding.get_host_cpu_features().flatten()
+
+
+GROUP = 12 if _has_wide_registers() else 6  # points at a time: 12 registers of sums either way
+
+# 2^f on [-1/2, 1/2], highest power first, with a relative error under 2e-7.
+_EXP2 = (1.3264722e-3, 9.6715130e-3, 5.5507336e-2, 2.4022242e-1, 6.9314698e-1, 1.0)
+
+
+def _call(builder: Any, name: str, *values: Any) -> Any:
+    kind = values[0].type
+    vector = isinstance(kind, ir.VectorType)
+    suffix = f"v{kind.count}{kind.element.intrinsic_name}" if vector else kind.intrinsic_name
+    signature = ir.FunctionType(kind, [kind] * len(values))
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
+    return builder.call(function, values)
+
+
+@intrinsic
+def exp2_negative(typing: Any, value: Any) -> Any:
+    """2^-value, as straight-line code that vectorises. Results near underflow become 0."""
+    single = value.bitwidth == 32
+    mantissa, bias, limit = (23, 127, 100.0) if single else (52, 1023, 1000.0)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (x,) = arguments
+        real, integer = x.type, ir.IntType(value.bitwidth)
+        whole = _call(builder, "rint", x)
+        fraction, result = builder.fsub(whole, x), real(_EXP2[0])
+        for coefficient in _EXP2[1:]:
+            result = _call(builder, "fmuladd", result, fraction, real(coefficient))
+        exponent = builder.sub(ir.IntType(32)(bias), builder.fptosi(whole, ir.IntType(32)))
+        power = builder.bitcast(builder.shl(builder.zext(exponent, integer), integer(mantissa)), real)
+        return builder.select(builder.fcmp_ordered("<", x, real(limit)), builder.fmul(result, power), real(0))
+
+    return value(value), generate
+
+
+def _row_operation(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    """An operation on z = w[0] + sum_j w[1 + j] x[j], for one vector of references and one group of points.
+
+    w is the `length` + 1 vectors of flat `weights` from vector `row`. x is flat `tile` from element `group`,
+    laid out as (column, point). Each z is combined into `out`, in GROUP rows from `point`, at vector `block`.
+    """
+
+    def operation(
+        typing: Any,
+        out: Any,
+        point: Any,
+        block: Any,
+        weights: Any,
+        row: Any,
+        length: Any,
+        tile: Any,
+        group: Any,
+    ) -> Any:
+        n = types.intp
+        return types.void(out, n, n, weights, n, n, tile, n), generate
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        out, weights, tile = (
+            context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 3, 6)
+        )
+        _, point, block, _, row, length, _, group = arguments
+        real, index = context.get_value_type(signature.args[0].dtype), point.type
+        size = context.get_abi_sizeof(real)
+        vector = ir.VectorType(real, VECTOR_BYTES // size)
+        lane_zero = ir.Constant(ir.VectorType(ir.IntType(32), vector.count), None)
+
+        def vector_at(data: Any, offset: Any) -> Any:
+            return builder.gep(builder.bitcast(data, vector.as_pointer()), [offset])
+
+        bias = builder.load(vector_at(weights.data, row), align=size)
+        registers = [cgutils.alloca_once_value(builder, bias) for _ in range(GROUP)]
+        with cgutils.for_range(builder, length) as column:
+            position = builder.add(row, builder.add(column.index, index(1)))
+            weight = builder.load(vector_at(weights.data, position), align=size)
+            values = builder.gep(tile.data, [builder.add(group, builder.mul(column.index, index(GROUP)))])
+            for member, register in enumerate(registers):
+                value = builder.load(builder.gep(values, [index(member)]))
+                value = builder.insert_element(vector(None), value, index(0))
+                value = builder.shuffle_vector(value, vector(None), lane_zero)
+                builder.store(_call(builder, "fmuladd", weight, value, builder.load(register)), register)
+        stride = builder.extract_value(out.shape, 1)
+        for member, register in enumerate(registers):
+            start = builder.mul(builder.add(point, index(member)), stride)
+            target = vector_at(builder.gep(out.data, [start]), block)
+            total = combine(builder, builder.load(register), builder.load(target, align=size))
+            builder.store(total, target, align=size)
+
+    return intrinsic(operation)
+
+
+def _remainder(builder: Any, z: Any, total: Any) -> Any:
+    difference, zero = builder.fsub(z, total), z.type(None)
+    return builder.select(builder.fcmp_ordered(">", difference, zero), difference, zero)
+
+
+set_to_square = _row_operation(lambda builder, z, total: builder.fmul(z, z))
+add_square = _row_operation(lambda builder, z, total: _call(builder, "fmuladd", z, z, total))
+subtract_from_row = _row_operation(_remainder)

@@ -1,0 +1,70 @@
+"""Threads whose number never changes an answer.
+
+BLAS rounds differently as its thread count changes, so it runs on one thread, and independent pieces of
+work share the cores instead. `NUMBA_NUM_THREADS` or `numba.set_num_threads` sets how many.
+"""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_PREFIX = "ammd-worker"
+
+
+def thread_count() -> int:
+    """The threads that the caller may use: one inside a worker, whose siblings have the rest."""
+    import numba
+
+    return 1 if threading.current_thread().name.startswith(_PREFIX) else numba.get_num_threads()
+
+
+def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`map` over the threads, for functions that release the GIL."""
+    items = list(items)
+    if len(items) < 2 or (threads := thread_count()) == 1:
+        return [function(item) for item in items]
+    return list(_executor(threads, os.getpid()).map(function, items))
+
+
+@cache
+def _executor(threads: int, process: int) -> ThreadPoolExecutor:
+    # Keyed by process, because a forked child has none of its parent's threads.
+    return ThreadPoolExecutor(threads, thread_name_prefix=_PREFIX)
+
+
+@cache
+def _blas(with_scipy: bool) -> ThreadpoolController:
+    # Finding the libraries is slow, so it is done again only once SciPy has loaded its own.
+    return ThreadpoolController().select(user_api="blas")
+
+
+_lock = threading.Lock()
+_callers = 0
+_restore: list[Callable[[], None]] = []
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Hold BLAS to one thread until the last concurrent caller leaves. Also a decorator."""
+    global _callers
+    with _lock:
+        if _callers == 0:
+            _restore.append(_blas("scipy.linalg" in sys.modules).limit(limits=1).restore_original_limits)
+        _callers += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _callers -= 1
+            if _callers == 0:
+                _restore.pop()()
