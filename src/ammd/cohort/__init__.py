@@ -1,0 +1,1 @@
+"""Studies of many clouds: distances, the map, group tests, regions and the classifier."""

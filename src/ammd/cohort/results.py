@@ -1,0 +1,71 @@
+"""The plain records that a study and a model hand back. K counts samples, in the order given."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """How the samples lie among each other. It is made without the groups."""
+
+    edges: np.ndarray  # (E, 2): the neighbour graph, as pairs of sample positions
+    coordinates: np.ndarray  # (K, 2): the spectral map
+    clusters: np.ndarray  # (K,): numbered from 1, largest first
+    order: np.ndarray  # (K,): sample positions with like next to like, for a heatmap
+    oddness: np.ndarray  # (K,): the distance to the nearest other subjects, where 1 is typical
+    odd: np.ndarray  # (K,): whether that is far enough to check the sample
+
+
+@dataclass(frozen=True, eq=False)
+class GroupTest:
+    """The test of the null hypothesis that a subject's cells do not depend on its group."""
+
+    statistic: float
+    pvalue: float
+    null_distribution: np.ndarray
+    smallest_pvalue: float  # that this design and this many permutations can give
+    enumerated: bool  # whether every relabelling was listed
+    exact: bool  # False where something was regressed out, which makes the p-value approximate
+    effect_size: float  # the share of variation between subjects that the groups explain, beyond chance
+    description: str  # the design, in sentences
+    informative: np.ndarray  # (K,): whether the sample informed the test
+    cells_used: np.ndarray  # (K,): how many of its cells did
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """Predictions for samples whose subject, or whole batch, was left out of training."""
+
+    auc: float  # the mean over repeats; with more than two groups, also over each against the rest
+    probabilities: pd.DataFrame  # samples x groups, averaged over repeats
+    roc: np.ndarray  # (points, 2): false and true positive rates for the case group
+    n_folds: int
+    n_repeats: int
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A few thousand cells, about as many from each sample and in random order, for plots."""
+
+    points: np.ndarray  # (n, d)
+    samples: np.ndarray  # (n,): each cell's sample position
+    regions: np.ndarray  # (n,): numbered from 1
+    witness: np.ndarray | None  # (n,), or None without groups
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """What a model says of new samples."""
+
+    labels: np.ndarray  # (K,): the likeliest group
+    probabilities: pd.DataFrame  # samples x groups
+    contributions: pd.DataFrame  # samples x region names: each one's part in the log-odds of the label
+    novelty: np.ndarray  # (K,): the distance to the nearest training samples, where 1 is typical
+    novel: np.ndarray  # (K,): whether the sample is unlike all of them
