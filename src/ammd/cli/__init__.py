@@ -1,0 +1,60 @@
+"""The `ammd` command. Each command imports what it needs when it runs, so that starting is quick."""
+
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+from ammd import __version__
+from ammd.cli.console import note, say, warn
+
+BAD_INPUT = 2
+INTERNAL_ERROR = 70  # not Python's 1, which `ammd test --fail-at` gives to a difference
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        say(f"ammd {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _ammd(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Compare point clouds: whether they differ, how much, and where. Start with `ammd demo`."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command, and turn whatever stops it into a message and an exit status."""
+    # A job scheduler's SIGTERM unwinds like Ctrl-C, so that unfinished files are removed.
+    handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: warn(str(message))
+            app(arguments, prog_name="ammd")
+    except Exception as error:
+        if os.environ.get("AMMD_TRACEBACK"):
+            raise
+        _fail(error)
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+
+
+def _fail(error: Exception) -> NoReturn:
+    if isinstance(error, OSError) and error.filename:
+        note(f"Error: {error.filename}: {error.strerror}.")
+    elif isinstance(error, ValueError | OSError | ImportError | MemoryError):
+        note(f"Error: {str(error) or 'There is not enough memory.'}")
+    else:
+        note(f"ammd has a fault: {error!r}. Rerun with AMMD_TRACEBACK=1 for the details to report.")
+        sys.exit(INTERNAL_ERROR)
+    sys.exit(BAD_INPUT)

@@ -1,0 +1,63 @@
+"""Results go to standard output; notes, warnings and progress go to standard error. All text is literal."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def _printable(text: str) -> str:
+    # A name from a file must not be able to send commands to the terminal.
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def say(text: str = "") -> None:
+    print(_printable(text))
+
+
+def note(text: str) -> None:
+    print(_printable(text), file=sys.stderr)
+
+
+def warn(text: str) -> None:
+    note(f"Warning: {text}")
+
+
+def table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> None:
+    """Aligned columns that are never cut or wrapped, so that they survive a pipe."""
+    lines = [[_printable(str(cell)) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+@contextmanager
+def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
+    """A callback of (stage, done, total). It draws bars on a terminal, and one line a stage in a log."""
+    stages: dict[str, Any] = {}
+    if not sys.stderr.isatty():
+
+        def log(stage: str, done: int, total: int) -> None:
+            if stage not in stages:
+                stages[stage] = None
+                note(f"{stage}...")
+
+        yield log
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    with Progress(*columns, TimeElapsedColumn(), console=console, transient=True) as bars:
+
+        def draw(stage: str, done: int, total: int) -> None:
+            if stage not in stages:
+                stages[stage] = bars.add_task(stage)
+            bars.update(stages[stage], completed=done, total=total)
+
+        yield draw

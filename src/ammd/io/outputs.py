@@ -1,0 +1,178 @@
+"""Writing results so that nothing is lost: not earlier results, and never a file of the user's."""
+
+from __future__ import annotations
+
+import csv
+import hashlib
+import io
+import json
+import math
+import os
+import re
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MANIFEST = ".ammd-files.json"
+
+_FORMULA = re.compile(r"(?![+-]?\d+\.?\d*\Z)\s*[=+\-@]")
+
+
+def csv_text(table: pd.DataFrame, *, index: bool = False) -> str:
+    """A table as CSV. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_cell, [table.index.name, *table.columns] if index else table.columns))
+    writer.writerows(map(_cell, row) for row in table.itertuples(index=index, name=None))
+    return text.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.8g}"
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def json_text(value: Any) -> str:
+    """Strict JSON: NumPy values become plain ones, and numbers that are not finite become null."""
+    return json.dumps(_plain(value), indent=2, allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def check_file(path: Path, *, is_ours: Callable[[bytes], bool]) -> None:
+    """Refuse a path that holds anything but a file whose content `is_ours` recognises."""
+    if path.is_symlink() or (path.exists() and not (path.is_file() and is_ours(path.read_bytes()))):
+        raise ValueError(f"{path} exists, and ammd did not write it. Move it, or choose another name.")
+
+
+def write_file(path: Path, text: str, *, is_ours: Callable[[bytes], bool]) -> None:
+    """Write one file whole or not at all. An existing file is replaced only if `is_ours` recognises it."""
+    check_file(path, is_ours=is_ours)
+    with _scratch(path.parent) as scratch:
+        (scratch / path.name).write_bytes(text.encode())
+        (scratch / path.name).replace(path)
+
+
+@contextmanager
+def results_folder(
+    folder: Path, *, names: Collection[str] = (), inputs: Iterable[Path] = ()
+) -> Iterator[Path]:
+    """An empty folder whose files replace the earlier results in `folder`, if the block succeeds.
+
+    A manifest of digests tells earlier results from all other files, which are never touched. The files
+    in `names`, and the run's `inputs`, are checked before any work is done.
+    """
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder} is a file, so it cannot be the folder for the results.")
+    earlier = _earlier_results(folder)
+    _refuse_foreign(folder, names, earlier)
+    if earlier:
+        replaced = {(folder / name).resolve() for name in earlier}
+        if used := next((path for path in inputs if path.resolve() in replaced), None):
+            raise ValueError(f"The input {used} is a result that this run would replace. Use another folder.")
+    with _scratch(folder) as scratch:
+        (scratch / "new").mkdir()
+        yield scratch / "new"
+        _publish(scratch, folder)
+
+
+@contextmanager
+def _scratch(parent: Path) -> Iterator[Path]:
+    # Inside the destination, because only a move within one file system is atomic.
+    created = not parent.exists()
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(prefix=".ammd-unfinished-", dir=parent)
+    except OSError as error:
+        raise ValueError(f"Cannot write in {parent}: {error.strerror}.") from None
+    try:
+        with scratch as name:
+            yield Path(name)
+    finally:
+        if created:
+            _remove_if_empty(parent)
+
+
+def _publish(scratch: Path, folder: Path) -> None:
+    new, old = scratch / "new", scratch / "old"
+    written = {path.relative_to(new).as_posix(): _digest(path) for path in new.rglob("*") if path.is_file()}
+    earlier = _earlier_results(folder)
+    _refuse_foreign(folder, written, earlier)
+    # The manifest goes first and lists both runs, so that even a killed run leaves no file unaccounted for.
+    _write_manifest(folder, [*earlier.items(), *written.items()])
+    moves = [(folder / name, old / name) for name in earlier]
+    moves += [(new / name, folder / name) for name in written]
+    started = []
+    try:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            started.append((source, target))
+            source.replace(target)
+    except BaseException:
+        for source, target in reversed(started):
+            if not source.exists():
+                target.replace(source)
+        _write_manifest(folder, earlier.items())
+        raise
+    _write_manifest(folder, written.items())
+    for parent in {(folder / name).parent for name in earlier}:
+        _remove_if_empty(parent)
+
+
+def _write_manifest(folder: Path, files: Iterable[tuple[str, str]]) -> None:
+    write_file(folder / MANIFEST, json_text({"version": 1, "files": sorted(files)}), is_ours=lambda _: True)
+
+
+def _earlier_results(folder: Path) -> dict[str, str]:
+    """The files in `folder` that are still just as ammd wrote them, with their digests."""
+    if not (manifest := folder / MANIFEST).exists():
+        return {}
+    try:
+        return {
+            name: digest
+            for name, digest in json.loads(manifest.read_bytes())["files"]
+            if (path := folder / name).is_file()
+            and not path.is_symlink()
+            and path.resolve().is_relative_to(folder.resolve())
+            and _digest(path) == digest
+        }
+    except (ValueError, KeyError, TypeError):
+        raise ValueError(f"{manifest}, the list of earlier results, is damaged. Use a new folder.") from None
+
+
+def _refuse_foreign(folder: Path, names: Collection[str], earlier: dict[str, str]) -> None:
+    foreign = {name for name in names if name not in earlier and os.path.lexists(folder / name)}
+    for parent in {Path(name).parent for name in names} - {Path()}:
+        if (folder / parent).is_symlink() or (folder / parent).is_file():
+            foreign.add(parent.as_posix())
+    if foreign:
+        raise ValueError(
+            f"{folder} holds files that ammd did not write, or that were changed since, and this run would "
+            f"overwrite them: {', '.join(sorted(foreign))}. Move them, or use another folder."
+        )
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
