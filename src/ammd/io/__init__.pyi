@@ -1,0 +1,12 @@
+from .cloud import FileCloud as FileCloud
+from .cohort import Cohort as Cohort
+from .cohort import open_cohort as open_cohort
+from .panel import Panel as Panel
+from .panel import ReadOptions as ReadOptions
+from .quality import Quality as Quality
+from .reading import open_clouds as open_clouds
+from .reading import read_cloud as read_cloud
+from .reading import read_clouds as read_clouds
+from .writing import annotate_anndata as annotate_anndata
+from .writing import write_anndata_copy as write_anndata_copy
+from .writing import write_fcs_copy as write_fcs_copy

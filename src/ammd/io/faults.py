@@ -1,0 +1,27 @@
+"""Messages about bad input: gathered, so that one run names every fault."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class Faults(list[str]):
+    @contextmanager
+    def gathered(self) -> Iterator[None]:
+        """Keep the message of a ValueError, and carry on after the block."""
+        try:
+            yield
+        except ValueError as error:
+            self.append(str(error))
+
+    def raise_any(self) -> None:
+        if self:
+            raise ValueError("\n".join(dict.fromkeys(self)))
+
+
+def listed(names: Iterable[object], limit: int = 40) -> str:
+    names = [str(name) for name in names]
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
+
+
+def quoted(names: Iterable[object], limit: int = 40) -> str:
+    return listed((repr(str(name)) for name in names), limit)

@@ -1,0 +1,86 @@
+"""Rules that choose events, such as `CD3 > 500` or `cell_type == T|NK`."""
+
+import operator
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from ammd.io.delimited import to_numbers
+from ammd.io.faults import quoted
+from ammd.io.names import fold
+from ammd.io.source import Source, Subset
+
+_COMPARISONS = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+    "=": operator.eq,
+}
+
+
+class Rule(NamedTuple):
+    column: str
+    comparison: str
+    value: str
+
+    def __str__(self) -> str:
+        return " ".join(self)
+
+    @property
+    def is_threshold(self) -> bool:
+        return self.comparison[0] in "<>"
+
+    def numbers(self) -> list[float]:
+        if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", self.value):
+            raise ValueError(f"In the filter '{self}', the comma could mark decimals or thousands.")
+        values = to_numbers([value.strip() for value in self.value.split("|")], f"The filter '{self}'")
+        if None in values or (self.is_threshold and len(values) > 1):
+            raise ValueError(f"The filter '{self}' needs a number after {self.comparison}.")
+        return [value for value in values if value is not None]
+
+    def passes(self, values: np.ndarray) -> np.ndarray:
+        numbers = np.array(self.numbers(), values.dtype)
+        if self.is_threshold:
+            return _COMPARISONS[self.comparison](values, numbers[0])
+        return np.isin(values, numbers, invert=self.comparison == "!=")
+
+
+def parse_rule(text: str) -> Rule:
+    found = re.fullmatch(rf"\s*([^<>=!]+?)\s*({'|'.join(_COMPARISONS)})\s*([^<>=\s][^<>=]*?)\s*", text)
+    if not found:
+        raise ValueError(
+            f"The filter {text!r} must be one column, one comparison and a value, as in 'CD3 > 500' or "
+            "'cell_type == T|NK'. Give several filters for a range."
+        )
+    return Rule(found[1].strip("'\""), found[2], found[3].strip("'\""))
+
+
+def find_column(name: str, columns: tuple[str, ...] | list[str]) -> str | None:
+    """The column of that name, or the only one that differs from it in letter case or spacing."""
+    alike = [name] if name in columns else [column for column in columns if fold(column) == fold(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def passes_annotation(rule: Rule, source: Source, column: str) -> np.ndarray:
+    """Which events pass a rule about a column of text or of `obs`."""
+    cells = source.annotations([column])[column].cat
+    levels = list(cells.categories)
+    if rule.is_threshold:
+        numbers = np.array(to_numbers(levels, f"Column {column!r} of {source.name}"), np.float64)
+        if np.isnan(numbers).all():
+            raise ValueError(f"The filter '{rule}' compares numbers, but {column!r} holds text.")
+        return rule.passes(numbers)[cells.codes]
+    wanted = {value.strip().casefold() for value in rule.value.split("|")}
+    known = [level.casefold().removesuffix(".0") for level in levels]
+    wanted = {value.removesuffix(".0") for value in wanted}
+    # One file may lack a cell type. A whole study that lacks it points to a slip of the keyboard.
+    if isinstance(source, Subset) and (unknown := wanted - set(known)):
+        raise ValueError(
+            f"The filter '{rule}' names {quoted(sorted(unknown))}, but {column!r} holds only "
+            f"{quoted(filter(None, levels))}."
+        )
+    return np.isin(known, list(wanted), invert=rule.comparison == "!=")[cells.codes]

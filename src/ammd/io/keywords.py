@@ -1,0 +1,129 @@
+"""The HEADER and TEXT segments of an FCS file, and where they say that its events lie."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+MAX_TEXT_BYTES = 16 << 20
+MAX_DATASETS = 2000
+_HEADER_BYTES = 58
+_MAX_PADDING = 1 << 16
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """One data set of a file. Offsets count from `base`, and ends are inclusive, as the standard has them."""
+
+    base: int
+    version: str
+    keywords: dict[str, str]  # upper-case names, values without surrounding blanks
+    text: tuple[int, int]
+    data: tuple[int, int]  # as HEADER gives them
+
+    def integer(self, name: str, default: int | None = None) -> int:
+        text = self.keywords.get(name, "")
+        if not text and default is not None:
+            return default
+        if not text.isdecimal() or len(text) > 30:
+            raise ValueError(f"{name} is {text[:40]!r}, not a whole number" if text else f"{name} is missing")
+        return int(text)
+
+    def segments(self) -> list[tuple[int, int]]:
+        """The DATA offsets of HEADER and of TEXT, where given."""
+        in_text = (_offset(self.keywords.get("$BEGINDATA", "")), _offset(self.keywords.get("$ENDDATA", "")))
+        return [segment for segment in dict.fromkeys([self.data, in_text]) if min(segment) > 0]
+
+    def data_start(self, path: Path, size: int) -> int:
+        """Where in the file the `size` bytes of events begin."""
+        starts, cut = set(), False
+        for start, end in self.segments():
+            if start < _HEADER_BYTES or (start < self.text[1] and start + size > self.text[0]):
+                continue
+            spare = end - start + 1 - size
+            if spare >= 0 and self.base + start + size > path.stat().st_size:
+                cut = True
+            elif spare in (0, 1) or (spare > 0 and _is_padding(path, self.base + start + size, spare)):
+                starts.add(start)
+        if len(starts) > 1:
+            following = starts & {self.text[1], self.text[1] + 1}
+            if len(following) != 1:
+                places = " and at byte ".join(map(str, sorted(starts)))
+                raise ValueError(f"HEADER and TEXT disagree: the events could start at byte {places}")
+            starts = following
+        if starts:
+            return self.base + starts.pop()
+        if cut:
+            raise ValueError("the file is truncated: it ends before its last event")
+        given = " or ".join(f"{start} to {end}" for start, end in self.segments()) or "missing"
+        raise ValueError(f"$TOT calls for {size} bytes of events, but the DATA offsets are {given}")
+
+
+def read_datasets(path: Path) -> list[Dataset]:
+    """Every data set that the chain of `$NEXTDATA` leads to."""
+    datasets: list[Dataset] = []
+    base, size, text_bytes = 0, path.stat().st_size, 0
+    with path.open("rb") as file:
+        while True:
+            datasets.append(dataset := _read_dataset(file, base, size))
+            text_bytes += dataset.text[1] - dataset.text[0]
+            step = _offset(dataset.keywords.get("$NEXTDATA", ""))
+            if not step or base + step >= size:
+                return datasets
+            file.seek(base := base + step)
+            if file.read(3) != b"FCS":
+                return datasets
+            if len(datasets) == MAX_DATASETS or text_bytes > 4 * MAX_TEXT_BYTES:
+                raise ValueError(
+                    f"it is past the limit of {MAX_DATASETS} data sets or 64 MiB of keywords in all"
+                )
+
+
+def _read_dataset(file: BinaryIO, base: int, size: int) -> Dataset:
+    file.seek(base)
+    header = file.read(_HEADER_BYTES).decode("latin-1")
+    if len(header) < _HEADER_BYTES or not header.startswith("FCS"):
+        raise ValueError("it does not start with an FCS header")
+    start, end, data_start, data_end = (_offset(header[at : at + 8]) for at in range(10, 42, 8))
+    if end - start >= MAX_TEXT_BYTES:
+        raise ValueError(f"its keyword segment is past the limit of {MAX_TEXT_BYTES >> 20} MiB")
+    if not _HEADER_BYTES <= start < end:
+        raise ValueError("its header does not say where the keywords are")
+    if base + end > size:
+        raise ValueError("the file is truncated: it ends within its keywords")
+    file.seek(base + start)
+    text = file.read(end - start + (end != data_start))  # some writers count the first event's byte in
+    keywords = parse_text(text)
+
+    first, last = (_offset(keywords.get(name, "")) for name in ("$BEGINSTEXT", "$ENDSTEXT"))
+    if first != start and 0 < first < last < min(size - base, first + MAX_TEXT_BYTES):
+        file.seek(base + first)
+        if (supplement := file.read(last - first + 1))[:1] == text[:1]:  # Partec keeps a zip archive here
+            keywords = parse_text(supplement) | keywords
+    return Dataset(base, header[3:6], keywords, (start, end), (data_start, data_end))
+
+
+def parse_text(segment: bytes) -> dict[str, str]:
+    """Keywords and values. A doubled delimiter is an empty value after a name, and itself within a value."""
+    delimiter = segment[:1].decode(errors="replace")
+    tokens = segment.decode(errors="replace").split(delimiter)
+    keywords, at, count = {}, 1, len(tokens)
+    while at + 1 < count:
+        end = at + 2
+        while end + 1 < count and not tokens[end]:
+            end += 2
+        keywords[tokens[at].strip().upper()] = delimiter.join(tokens[at + 1 : end : 2]).strip(" \t\r\n\0")
+        at = end
+    return keywords
+
+
+def _offset(text: str) -> int:
+    text = text.strip()
+    return int(text) if text.isdecimal() and len(text) <= 30 else 0
+
+
+def _is_padding(path: Path, start: int, size: int) -> bool:
+    with path.open("rb") as file:
+        file.seek(start)
+        return size <= _MAX_PADDING and not file.read(size).strip(b"\0 ")

@@ -1,0 +1,162 @@
+"""What a channel's name says about it. Values play no part here."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+MARKER, SCATTER, TIME = "marker", "scatter", "time"
+UNCOMPENSATED_TWIN = "twin of a compensated channel"
+MONITORS = ("viability", "DNA", "beads")
+
+_ELEMENT = (
+    "(?:Y|Ru|Rh|Pd|Ag|Cd|In|Sn|Sb|Te|I|Xe|Cs|Ba|La|Ce|Pr|Nd|Sm|Eu|Gd|Tb|Dy|Ho|Er|Tm|Yb|Lu|Os|Ir|Pt|Au|Pb|Bi)"
+)
+_MASS = r"(?:89|1\d\d|20\d)"
+# CD112 is an antigen and Cd112 a metal, so cadmium needs its own letter case or the "Di" ending.
+_METAL = re.compile(
+    rf"(?<![a-z\d])(?:{_MASS}{_ELEMENT}(?:D[id])?|{_ELEMENT}{_MASS}D[id]|(?!(?-i:CD|cd)){_ELEMENT}{_MASS})"
+    r"(?![a-z\d])|(?<=\))D[id]$",
+    re.IGNORECASE,
+)
+_COMPENSATED = re.compile(r"^(?:FJ)?Comp[-_.]", re.IGNORECASE)
+
+# Matched against lower-case words with single spaces, metals removed. The first that matches wins.
+_ROLES = {
+    TIME: r"^(computed |hdr )?time( lsw| msw| stamp|stamp| \d.*)?$|^hdr t$",
+    "event length": r"^(event|cell) ?length$",
+    "event number": r"^(event|cell) ?(count|number|num|no|id|index)$|^events?$|^hdr (ce|se|v)$",
+    "Gaussian parameter": r"^(center|offset|residual|amplitude)$",
+    "pulse shape": r"^(pulse )?width$|^doublet$",
+    "barcode": r"\b(bc|mcb) ?\d+\b|^bc$|barcod|^(bc )?(separation|mahalanobis) dist$",
+    "beads": r"\bbeads?(\b|\d|dist)|^eq ?\d*( \d)?$",
+    "viability": r"viab|\b(live|dead|livedead|l d|ld|cisplatin|cispt|zombie|7 ?aad|dapi|fv[sd] ?\d*)\b"
+    r"|\b(sytox|ghost|viakrome|propidium)|^pi( [ahw])?$",
+    "DNA": r"(?<!anti )\bdna ?\d?\b(?! pk)|intercalator|\biridium\b|hoechst|\bdraq ?\d",
+    "background": r"bckg|^background$",
+    "annotation": r"^(file|sample) ?(id|number|num|no|index)$|^ammd ",
+    SCATTER: r"^(\w{1,6} )?v?(fsc|ssc)\d?\b|^(fs|ss)\d?\b|\b(forward|side) scatter",
+}
+_TELLING = re.compile(
+    r"\b(cd ?\d+[a-z]{0,2}|hla ?dr|ig[adegm]|c(c|xc)r\d|tcr\w*|foxp3|p ?stat\d|fl ?\d+ (a|h|w|lin|log|area|int)"
+    r"|fitc|percp|bu?v\d{3}|(pe|apc) (a|h|cy\d)|(uv|v|b|yg|r)\d+ a)\b"
+)
+_IDENTIFIER = re.compile(r"^(unnamed \d+|index|index level \d+|idx|row ?(names?|num|number|no)?|uuid)$|\bid$")
+_DATE = re.compile(r"^(date|date ?time|time ?stamp)$")
+
+
+class Channel(NamedTuple):
+    detector: str
+    marker: str = ""
+
+    @property
+    def label(self) -> str:
+        return self.marker or self.detector
+
+    @property
+    def compensated(self) -> bool:
+        return is_compensated(self.detector) or is_compensated(self.marker)
+
+
+def is_compensated(name: str) -> bool:
+    return bool(_COMPENSATED.match(name))
+
+
+def words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", name.casefold()))
+
+
+def fold(name: str) -> str:
+    """A name without its letter case, spacing and separators."""
+    return re.sub(r"[\s_./()-]+", "", name.casefold())
+
+
+@lru_cache(maxsize=4096)
+def key(name: str) -> str:
+    """What two spellings of one channel share: no case, spacing, hyphens, metal or `Comp-` prefix."""
+    return fold(_METAL.sub("", _COMPENSATED.sub("", name))) or fold(name)
+
+
+def detector_key(name: str) -> str:
+    return fold(_COMPENSATED.sub("", name))
+
+
+def natural_order(name: str) -> list[str]:
+    return [part.zfill(12) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+
+
+def has_metal(name: str) -> bool:
+    return bool(_METAL.search(name))
+
+
+def is_only_metal(name: str) -> bool:
+    return has_metal(name) and not words(_METAL.sub("", name))
+
+
+@lru_cache(maxsize=4096)
+def role(channel: Channel) -> str:
+    """What a cytometer's channel records, by its label. Only time and scatter are also known by detector."""
+    label, detector = (
+        words(_METAL.sub(" ", _COMPENSATED.sub("", n))) for n in (channel.label, channel.detector)
+    )
+    for name, pattern in _ROLES.items():
+        if re.search(pattern, label) or (name in (TIME, SCATTER) and re.search(pattern, detector)):
+            return name
+    return MARKER
+
+
+@lru_cache(maxsize=256)
+def looks_like_cytometry(channels: tuple[Channel, ...]) -> bool:
+    """Whether enough of a table's columns are named like detectors or antigens. A few genes are not enough."""
+    telling = sum(
+        role(channel) in (SCATTER, "event length")
+        or any(has_metal(name) or _TELLING.search(words(name)) for name in channel)
+        for channel in channels[:1000]
+    )
+    return telling >= max(2, len(channels) / 5)
+
+
+def is_identifier(name: str) -> bool:
+    return name in ("", "#") or bool(_IDENTIFIER.search(words(re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", name))))
+
+
+def is_date(name: str) -> bool:
+    return bool(_DATE.match(words(name)))
+
+
+@lru_cache(maxsize=256)
+def twins(channels: tuple[Channel, ...]) -> dict[int, str]:
+    """The channels that repeat a better one of the same file, by position, each with its kind."""
+    areas = {(c.detector.upper()[:-1], c.marker) for c in channels if c.detector.upper().endswith("-A")}
+    compensated = {detector_key(c.detector) for c in channels if c.compensated}
+    found = {}
+    for index, channel in enumerate(channels):
+        detector = channel.detector.upper()
+        if channel.marker and detector.endswith(("-H", "-W")) and (detector[:-1], channel.marker) in areas:
+            found[index] = "twin of an -A channel"
+        elif not channel.compensated and detector_key(detector) in compensated:
+            found[index] = UNCOMPENSATED_TWIN
+    return found
+
+
+@lru_cache(maxsize=256)
+def labels(channels: tuple[Channel, ...]) -> tuple[str, ...]:
+    """A different name for each channel: its marker, else its detector, and both where markers repeat."""
+    lesser = twins(channels)
+    counts = Counter(channel.label for index, channel in enumerate(channels) if index not in lesser)
+    names = [
+        f"{channel.marker} ({channel.detector})"
+        if channel.marker and (index in lesser or counts[channel.label] > 1)
+        else channel.label
+        for index, channel in enumerate(channels)
+    ]
+    return made_unique(names)
+
+
+def made_unique(names: Sequence[str]) -> tuple[str, ...]:
+    taken, unique = Counter[str](), []
+    for name in names:
+        taken[name] += 1
+        unique.append(name if taken[name] == 1 else f"{name} ({taken[name]})")
+    return tuple(unique)

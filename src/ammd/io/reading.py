@@ -1,0 +1,199 @@
+"""The one path from files to clouds."""
+
+from __future__ import annotations
+
+import logging
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from ammd.io import matching, names
+from ammd.io.choosing import Weighting, choose_channels, choose_values, draft_panel
+from ammd.io.cloud import FileCloud
+from ammd.io.faults import Faults
+from ammd.io.opening import is_path, open_source, sample_names, split
+from ammd.io.panel import Panel, ReadOptions
+from ammd.io.quality import non_finite_warning
+from ammd.io.source import Source
+from ammd.parallel import thread_map
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_log = logging.getLogger("ammd")
+
+
+def open_sources(
+    items: Mapping[str, Any], draft: Panel, faults: Faults, datasets: Mapping[str, int] | None = None
+) -> dict[str, Source]:
+    """The sources that open. The reasons of those that do not join `faults`."""
+    file_names = Counter(Path(item).name for item in items.values() if is_path(item))
+
+    def attempt(name: str) -> Source | str:
+        item, number = items[name], (datasets or {}).get(name)
+        called = name if not is_path(item) else str(item) if file_names[Path(item).name] > 1 else None
+        try:
+            if number is None:
+                return open_source(item, draft, called)
+            return open_source(
+                item, replace(draft, dataset=number), f"data set {number} of {Path(item).name}"
+            )
+        except ValueError as error:
+            return str(error)
+
+    # Parsing text is worth threads. Parsing keywords holds the interpreter's lock, and is not.
+    parsed = sum(Path(item).suffix.lower() != ".fcs" for item in items.values() if is_path(item))
+    results = dict(zip(items, thread_map(attempt, items) if parsed > 4 else map(attempt, items), strict=True))
+    faults += [result for result in results.values() if isinstance(result, str)]
+    return {name: result for name, result in results.items() if isinstance(result, Source)}
+
+
+def settle(
+    sources: Mapping[str, Source], draft: Panel, options: ReadOptions, weighting: Weighting, faults: Faults
+) -> tuple[Panel, list[FileCloud]]:
+    """One panel for the sources, and their clouds. If `faults` has grown, the panel is as far as it got."""
+    if not sources:
+        return draft, []
+    listed, found = list(sources.values()), Faults()
+    overridden = any(options.get(name) not in (None, [], ()) for name in options if name != "panel")
+    complete = draft.entries and all(e.cofactor is not None and e.scale is not None for e in draft.used)
+    if complete and draft.cytometry is not None and not overridden and not is_path(options.get("panel")):
+        panel, found = draft, matching.mismatches(draft.entries, listed, by_detector=False)
+    else:
+        panel, found = choose_channels(listed, draft, options)
+
+    def bound(panel: Panel) -> list[FileCloud]:
+        clouds = []
+        for name, source in sources.items():
+            with found.gathered():
+                clouds.append(FileCloud(source, panel, name))
+        return clouds
+
+    if not found and panel is not draft:
+        try:
+            panel = choose_values(
+                listed, panel, weighting, may_drop=not draft.entries and not options.get("markers")
+            )
+        except ValueError as error:
+            found.append(str(error))
+    clouds = bound(panel)
+    faults += found
+    return panel, clouds
+
+
+def open_clouds(
+    paths: Iterable[Any] | Mapping[str, Any], *, sample: str | None = None, **options: Unpack[ReadOptions]
+) -> tuple[Panel, list[FileCloud]]:
+    """One panel for all the files, and a cloud for each that reads it when asked.
+
+    With `sample`, each file is a long table or an AnnData, and gives a cloud for each value of that column.
+    """
+    return _open(paths, sample, options, "rows")
+
+
+def _open(
+    paths: Any, sample: str | None, options: ReadOptions, weighting: Weighting
+) -> tuple[Panel, list[FileCloud]]:
+    if is_path(paths) and Path(paths).is_dir():
+        from ammd.io.sheet import folder_files
+
+        paths = folder_files(Path(paths))[0]
+    elif is_path(paths) or hasattr(paths, "obs") or hasattr(paths, "iloc"):
+        paths = [paths]
+    if isinstance(paths, Mapping):
+        items = {str(name): item for name, item in paths.items()}
+    else:
+        paths = list(paths)
+        items = dict(zip(sample_names(paths), paths, strict=True))
+    if not items:
+        raise ValueError("No files were given.")
+    draft, faults = draft_panel(options), Faults()
+    sources = open_sources(items, draft, faults)
+    if sample is not None:
+        parts: list[tuple[str, Source]] = []
+        for source in sources.values():
+            with faults.gathered():
+                parts += split(source, sample)[0].items()
+        sources = dict(
+            zip(names.made_unique([name for name, _ in parts]), (part for _, part in parts), strict=True)
+        )
+    panel, clouds = settle(sources, draft, options, weighting, faults)
+    faults.raise_any()
+    return panel, clouds
+
+
+def read_clouds(
+    paths: Iterable[Any] | Mapping[str, Any] | str | PathLike[str],
+    *,
+    sample: str | None = None,
+    **options: Unpack[ReadOptions],
+) -> dict[str, pd.DataFrame]:
+    """Read files into DataFrames of markers, with one panel chosen for all of them.
+
+    Cytometry is scaled, compensated and transformed, and other tables are used as they stand. The choices
+    are logged to the `ammd` logger, and each frame's `attrs["panel"]` can be given as `panel=` later.
+
+    Parameters
+    ----------
+    paths
+        FCS, CSV, TSV, Parquet, `.npy` or `.h5ad` files, or AnnData objects; a dict that names them; or a folder.
+    sample
+        The column that splits a long table or an AnnData into samples.
+    **options
+        `panel`, `markers`, `exclude`, `cofactor`, `cytometry`, `compensation`, `keep`, `obsm`, `layer` and
+        `dataset`, which the manual's page on inputs describes.
+    """
+    return _frames(*_open(paths, sample, options, "samples"))
+
+
+def read_cloud(path: Any, *, preprocess: bool = True, **options: Unpack[ReadOptions]) -> pd.DataFrame:
+    """Read one file into a DataFrame, by `panel=` or else by what the file's keywords alone fix.
+
+    To compare files, use `read_clouds`, which fits the cofactors to all of them together. With
+    `preprocess=False`, the frame has every stored event and channel, with the stored values.
+    """
+    if is_path(path) and Path(path).is_dir():
+        raise ValueError(f"{path} is a folder: read_clouds reads those.")
+    if preprocess:
+        return _frames(*_open([path], None, options, "keywords")).popitem()[1]
+    source = open_source(path, draft_panel(options))
+    if source.n_events == 0:
+        raise ValueError(f"{source.name} is empty: it has no events.")
+    blocks = (source.stored(span, range(len(source.channels))) for span in source.spans())
+    return _frame(blocks, source.n_events, names.labels(source.channels))
+
+
+def _frames(panel: Panel, clouds: Sequence[FileCloud]) -> dict[str, pd.DataFrame]:
+    for sentence in panel.describe():
+        _log.info(sentence)
+    frames = {}
+    for cloud in clouds:
+        frame = _frame(cloud.chunks(), cloud.source.n_events, panel.markers)
+        if not panel.cytometry:
+            frame = frame[[entry.name for entry in panel.entries if entry.use]]
+        n_bad, by_channel = cloud.non_finite()
+        if n_bad:
+            warnings.warn(non_finite_warning(cloud.source.name, n_bad, by_channel), stacklevel=3)
+        frame.attrs["panel"] = panel.to_dict()
+        frames[cloud.name] = frame
+    return frames
+
+
+def _frame(blocks: Iterable[np.ndarray], most: int, columns: Sequence[str]) -> pd.DataFrame:
+    import pandas as pd
+
+    values, filled = np.empty((0, len(columns))), 0
+    for block in blocks:
+        if not filled:
+            values = np.empty((most, len(columns)), block.dtype)
+        values[filled : filled + len(block)] = block
+        filled += len(block)
+    return pd.DataFrame(
+        values if filled == most else values[:filled].copy(), columns=list(columns), copy=False
+    )

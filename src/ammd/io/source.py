@@ -1,0 +1,178 @@
+"""A source is the stored rows of one file or array, before any choice is made about them."""
+
+from __future__ import annotations
+
+import hashlib
+import mmap
+import tempfile
+import threading
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ammd.clouds import rows_per_chunk
+from ammd.io.names import Channel
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_CHANNELS = 100_000
+_WINDOW_BYTES = 16 << 20
+
+Rows = slice | np.ndarray  # a slice within the source, or row numbers in rising order
+
+
+class Source(ABC):
+    name: str  # as messages call it
+    path: Path | None = None
+    channels: tuple[Channel, ...]  # the columns of numbers
+    n_events: int
+    named = True  # False where the columns have no names, and so are matched by position
+    annotation_columns: tuple[str, ...] = ()  # what `annotations` can give
+    text_columns: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    acquisition: Mapping[str, str] = {}
+
+    @abstractmethod
+    def stored(self, rows: Rows, channels: Sequence[int]) -> np.ndarray:
+        """A new, writable matrix of floats that hold the stored values exactly."""
+
+    def linear(self, rows: Rows, channels: Sequence[int]) -> np.ndarray:
+        """The values with the file's own scaling undone."""
+        return self.stored(rows, channels)
+
+    def annotations(self, columns: Sequence[str]) -> pd.DataFrame:
+        """Columns as categorical text, a row for each event."""
+        raise NotImplementedError
+
+    @property
+    def file_name(self) -> str:
+        return self.name
+
+    def place(self, row: int) -> str:
+        """How the user finds a row."""
+        return f"row {row}"
+
+    def spans(self) -> Iterator[slice]:
+        step = rows_per_chunk(len(self.channels))
+        return (slice(start, min(start + step, self.n_events)) for start in range(0, self.n_events, step))
+
+    def digest(self) -> str:
+        digest = hashlib.sha256(repr(self.channels).encode())
+        for span in self.spans():
+            digest.update(np.ascontiguousarray(self.stored(span, range(len(self.channels)))).data)
+        return digest.hexdigest()
+
+
+class Subset(Source):
+    """One sample's rows of a long table or an AnnData."""
+
+    def __init__(self, whole: Source, rows: np.ndarray, sample: str, about_sample: tuple[str, ...]) -> None:
+        self.whole, self.n_events, self.about_sample = whole, len(rows), about_sample
+        self.name, self.path = f"sample {sample!r} of {whole.name}", whole.path
+        self.channels, self.named, self.notes = whole.channels, whole.named, whole.notes
+        self.annotation_columns, self.text_columns = whole.annotation_columns, whole.text_columns
+        self._start = int(rows[0])
+        self._rows = None if rows[-1] - rows[0] + 1 == len(rows) else rows
+
+    @property
+    def file_name(self) -> str:
+        return self.whole.name
+
+    def positions(self, rows: Rows) -> Rows:
+        """Where rows of the sample lie in the whole."""
+        if self._rows is not None:
+            return self._rows[rows]
+        if isinstance(rows, slice):
+            return slice(rows.start + self._start, rows.stop + self._start)
+        return rows + self._start
+
+    def stored(self, rows: Rows, channels: Sequence[int]) -> np.ndarray:
+        return self.whole.stored(self.positions(rows), channels)
+
+    def annotations(self, columns: Sequence[str]) -> pd.DataFrame:
+        return self.whole.annotations(columns).iloc[self.positions(slice(0, self.n_events))]
+
+    def place(self, row: int) -> str:
+        return self.whole.place(int(np.asarray(self.positions(np.array([row])))[0]))
+
+
+class Records:
+    """Rows of one length in a binary file. A window is mapped at a time, so memory does not follow the size."""
+
+    def __init__(self, path: Path, offset: int, dtype: Any, width: int) -> None:
+        self.path, self.offset, self.dtype, self.width = path.absolute(), offset, np.dtype(dtype), width
+        self._stamp = stamp(path)
+
+    def read(self, rows: Rows) -> np.ndarray:
+        if isinstance(rows, slice):
+            return self._window(rows.start, rows.stop)
+        step = max(1, _WINDOW_BYTES // (self.dtype.itemsize * self.width))
+        groups = np.split(rows, np.flatnonzero(np.diff(rows // step)) + 1)
+        return np.concatenate([self._window(g[0], g[-1] + 1).take(g - g[0], axis=0) for g in groups])
+
+    def _window(self, start: int, stop: int) -> np.ndarray:
+        require_unchanged(self.path, self._stamp)
+        size = self.dtype.itemsize * self.width
+        first = self.offset + int(start) * size
+        slack = first % mmap.ALLOCATIONGRANULARITY
+        with self.path.open("rb") as file:
+            length = slack + int(stop - start) * size
+            window = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ, offset=first - slack)
+        return np.frombuffer(window, self.dtype, offset=slack).reshape(-1, self.width)
+
+
+class Parsed:
+    """Rows that are slow to parse, parsed once into a private temporary file that goes when they do.
+
+    A worker on another machine does not find that file, and parses the original again.
+    """
+
+    _lock = threading.Lock()
+
+    def __init__(self, path: Path, parse: Callable[[], Iterator[np.ndarray]], width: int) -> None:
+        self._path, self._stamp, self._parse, self._width = path, stamp(path), parse, width
+        self._fill()
+
+    def read(self, rows: Rows) -> np.ndarray:
+        require_unchanged(self._path, self._stamp)
+        with self._lock:
+            if not self._records.path.exists():
+                self._fill()
+        return self._records.read(rows)
+
+    def _fill(self) -> None:
+        with tempfile.NamedTemporaryFile(prefix="ammd-", delete=False) as file:
+            weakref.finalize(self, Path(file.name).unlink, missing_ok=True)
+            self.n_rows = 0
+            for block in self._parse():
+                file.write(np.ascontiguousarray(block, np.float64).data)
+                self.n_rows += len(block)
+        self._records = Records(Path(file.name), 0, np.float64, self._width)
+
+
+def stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def require_unchanged(path: Path, known: tuple[int, int]) -> None:
+    if not path.exists() or stamp(path) != known:
+        raise ValueError(f"{path} was changed or removed while it was being read.")
+
+
+def as_floats(values: np.ndarray) -> np.ndarray:
+    """In the narrowest native float that holds every value of the type."""
+    return values.astype(np.result_type(values.dtype.newbyteorder("="), np.float32), copy=False)
+
+
+def numbered(count: int) -> tuple[Channel, ...]:
+    return tuple(Channel(str(index)) for index in range(count))
+
+
+def evenly_spaced(n_rows: int, count: int) -> np.ndarray:
+    return np.linspace(0, n_rows - 1, min(count, n_rows)).round().astype(np.intp)

@@ -1,0 +1,192 @@
+"""Tables of numbers on disk: CSV and its kin, Parquet and NumPy."""
+
+from __future__ import annotations
+
+import re
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from ammd.clouds import rows_per_chunk
+from ammd.io import delimited
+from ammd.io.faults import quoted
+from ammd.io.names import Channel
+from ammd.io.source import MAX_CHANNELS, Parsed, Rows, Source
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class TableSource(Source):
+    """A table that Arrow reads a batch at a time."""
+
+    path: Path
+
+    def _open(self, columns: Sequence[str], numeric: Sequence[bool]) -> None:
+        if len(columns) > MAX_CHANNELS:
+            raise ValueError(f"{self.name} has {len(columns)} columns, and the limit is {MAX_CHANNELS}.")
+        if repeated := [column for column, count in Counter(columns).items() if column and count > 1]:
+            raise ValueError(f"{self.name} has several columns named {quoted(repeated)}.")
+        self._columns, self._numeric = list(columns), np.flatnonzero(numeric).tolist()
+        if not self._numeric:
+            raise ValueError(f"{self.name} has no column of numbers. Its columns are {quoted(columns)}.")
+        # FlowJo heads a column "detector :: marker".
+        self.channels = tuple(Channel(*columns[index].split(" :: ", 1)) for index in self._numeric)
+        self.annotation_columns = tuple(column for column in columns if column)
+        self.text_columns = tuple(c for c, wanted in zip(columns, numeric, strict=True) if c and not wanted)
+        self._parsed = Parsed(self.path, self._blocks, len(self._numeric))
+        self.n_events = self._parsed.n_rows
+        self._annotations: dict[str, pd.Series] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_annotations": {}}
+
+    @abstractmethod
+    def _batches(self) -> Iterator[pa.RecordBatch]: ...
+
+    @abstractmethod
+    def _blocks(self) -> Iterator[np.ndarray]: ...
+
+    def stored(self, rows: Rows, channels: Sequence[int]) -> np.ndarray:
+        return self._parsed.read(rows).take(channels, axis=1)
+
+    def annotations(self, columns: Sequence[str]) -> pd.DataFrame:
+        import pandas as pd
+        import pyarrow.compute as pc
+
+        pieces: dict[str, list[pa.Array]] = {
+            column: [] for column in columns if column not in self._annotations
+        }
+        for batch in self._batches() if pieces else ():
+            for column, found in pieces.items():
+                text = batch.column(self._columns.index(column)).cast(pa.string()).fill_null("")
+                found.append(pc.utf8_trim_whitespace(text).dictionary_encode())
+        self._annotations |= {column: pa.chunked_array(found).to_pandas() for column, found in pieces.items()}
+        return pd.DataFrame({column: self._annotations[column] for column in columns})
+
+    @contextmanager
+    def _arrow_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError) as error:
+            reason = re.sub(r"Row #(\d+)", r"line \1", str(error).removeprefix("CSV parse error: "))
+            raise ValueError(f"{self.name} cannot be read: {reason[:300]}") from None
+
+
+class TextSource(TableSource):
+    def __init__(self, path: Path, name: str) -> None:
+        self.path, self.name, self._layout = path.absolute(), name, delimited.sniff(path)
+        header, numeric = self._layout.header, self._layout.numeric
+        self.named = header is not None
+        self._open(header or [str(index) for index in range(len(numeric))], numeric)
+
+    def place(self, row: int) -> str:
+        return f"row {row + 1} of its values"
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        from pyarrow import csv
+
+        layout, fields = self._layout, [str(index) for index in range(len(self._columns))]
+        compression = "gzip" if self.path.suffix.lower() == ".gz" else None
+        block_size = max(1 << 20, min(16 << 20, 8192 * len(fields)))
+        with self._arrow_errors(), pa.input_stream(self.path, compression=compression) as stream:
+            # Text, so that 007 stays 007 and a bad cell can be named.
+            for batch in csv.open_csv(
+                stream,
+                csv.ReadOptions(
+                    use_threads=False, block_size=block_size, skip_rows=layout.skip, column_names=fields
+                ),
+                csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=_skip_if_empty
+                ),
+                csv.ConvertOptions(column_types=dict.fromkeys(fields, pa.string())),
+            ):
+                yield _without_empty_rows(batch)
+
+    def _blocks(self) -> Iterator[np.ndarray]:
+        start = 0
+        for batch in self._batches():
+            if len(batch):
+                yield np.column_stack([self._numbers(batch.column(i), i, start) for i in self._numeric])
+            start += len(batch)
+
+    def _numbers(self, cells: pa.Array, column: int, start: int) -> np.ndarray:
+        import pyarrow.compute as pc
+
+        decimal = self._layout.decimal
+        if decimal == "." and (values := _cast(cells)) is not None:
+            return values
+        thousands = "." if decimal == "," else ","
+        text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), "\N{MINUS SIGN}", "-")
+        grouped = pc.match_substring_regex(text, delimited.grouped(thousands))
+        text = pc.if_else(grouped, pc.replace_substring(text, thousands, ""), text)
+        text = pc.replace_substring(pc.replace_substring(text, thousands, "?"), decimal, ".")
+        if (values := _cast(text)) is not None:
+            return values
+        for pattern, number in ((delimited.MISSING, "nan"), ("true", "1"), ("false", "0")):
+            text = pc.replace_substring_regex(text, f"^(?:{pattern})$", number)
+        if (values := _cast(text)) is not None:
+            return values
+        row = next(row for row in range(len(text)) if _cast(text[row : row + 1]) is None)
+        raise ValueError(
+            f"{self.name} has {cells[row].as_py()[:40]!r} in {self.place(start + row)}, "
+            f"column {self._columns[column]!r}, where a number with a decimal "
+            f"{'comma' if decimal == ',' else 'point'} is expected."
+        )
+
+
+def _cast(cells: pa.Array) -> np.ndarray | None:
+    try:
+        return np.from_dlpack(cells.cast(pa.float64()))  # to_numpy would import pandas
+    except pa.ArrowInvalid:
+        return None
+
+
+def _skip_if_empty(row: Any) -> str:
+    return "error" if row.text.strip(' \t,;|"\x1a') else "skip"
+
+
+def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
+    import pyarrow.compute as pc
+
+    empty = None
+    for cells in batch.columns:
+        blank = pc.match_substring_regex(cells, r"^\s*$")
+        empty = blank if empty is None else pc.and_(empty, blank)
+        if not empty.true_count:
+            return batch
+    return batch.filter(pc.invert(empty))
+
+
+class ParquetSource(TableSource):
+    def __init__(self, path: Path, name: str) -> None:
+        from pyarrow import parquet
+
+        self.path, self.name = path.absolute(), name
+        with self._arrow_errors(), parquet.ParquetFile(path) as file:
+            schema = file.schema_arrow
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
+        self._open(
+            schema.names, [any(kind(f.type) for kind in kinds) and f.name not in index for f in schema]
+        )
+        nested = {field.name for field in schema if pa.types.is_nested(field.type)}
+        self.annotation_columns = tuple(column for column in self.annotation_columns if column not in nested)
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        from pyarrow import parquet
+
+        with self._arrow_errors(), parquet.ParquetFile(self.path, buffer_size=1 << 20) as file:
+            yield from file.iter_batches(rows_per_chunk(len(self._columns)))
+
+    def _blocks(self) -> Iterator[np.ndarray]:
+        for batch in self._batches():
+            columns = (batch.column(index).cast(pa.float64(), safe=False) for index in self._numeric)
+            yield np.column_stack(
+                [np.from_dlpack(c.fill_null(np.nan) if c.null_count else c) for c in columns]
+            )

@@ -1,0 +1,136 @@
+"""Results for each event, written where users work: FCS copies and AnnData."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from array import array
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ammd.io.cloud import FileCloud
+from ammd.io.fcs import FcsSource
+from ammd.io.keywords import read_datasets
+from ammd.io.source import Subset
+
+Annotate = Callable[[np.ndarray], Mapping[str, np.ndarray]]
+
+# These describe the original's bytes, and not those of the copy.
+_LAYOUT = re.compile(r"\$(DATATYPE|P\d+(E|DATATYPE))")
+
+
+def write_fcs_copy(cloud: FileCloud, target: str | PathLike[str], annotate: Annotate) -> None:
+    """Copy a cloud's FCS file, with a channel `ammd_<key>` for each array that `annotate(chunk)` returns.
+
+    Every stored event is copied. One that the cloud leaves out gets 0 in the new channels, and `ammd_kept`
+    tells it from the others. Values stay as stored, but log-amplified ones are made linear, as floats must be.
+    """
+    import flowio
+
+    source = cloud.source
+    if not isinstance(source, FcsSource):
+        raise ValueError(f"{source.name} is not an FCS file, so it has no FCS copy.")
+    _require_other_file(source.path, Path(target))
+    added = _per_event([cloud], annotate, 0.0, kept="kept")
+    old = [index for index, channel in enumerate(source.channels) if channel.detector not in added]
+    events = array("f", [0]) * (source.n_events * (len(old) + len(added)))
+    table = np.frombuffer(events, np.float32).reshape(source.n_events, -1)
+    logarithmic = [column for column, index in enumerate(old) if source.parameters[index].decades]
+    for span in source.spans():
+        table[span, : len(old)] = source.stored(span, old)
+        if logarithmic:
+            table[span, logarithmic] = source.linear(span, [old[column] for column in logarithmic])
+
+    stored = read_datasets(source.path)[source.dataset - 1].keywords
+    keywords = {
+        name: value for name, value in stored.items() if name and value and not _LAYOUT.fullmatch(name)
+    }
+    keywords["$FIL"] = Path(target).name
+    for column in logarithmic:
+        keywords[f"$P{column + 1}R"] = f"{np.ceil(source.full_scale(old[column])):.0f}"
+        keywords.pop(f"$P{column + 1}G", None)
+    for column, values in enumerate(added.values(), len(old)):
+        table[:, column] = values
+        keywords[f"$P{column + 1}R"] = f"{np.abs(values).max() + 1:.0f}"
+    channels = [source.channels[index] for index in old]
+    with Path(target).open("wb") as file:
+        detectors, markers = [c.detector for c in channels], [c.marker for c in channels]
+        flowio.create_fcs(file, events, [*detectors, *added], markers + [""] * len(added), keywords)
+
+
+def annotate_anndata(
+    adata: Any, clouds: Sequence[FileCloud], annotate: Annotate, *, uns: Mapping[str, Any] | None = None
+) -> None:
+    """Add `annotate(chunk)`'s results to the AnnData that the clouds came from, as `ammd_<key>`.
+
+    Vectors go to `obs`, matrices to `obsm`, and `uns` to `uns["ammd"]`. A cell that no cloud holds gets
+    NaN, or 0 in a column of whole numbers.
+    """
+    results = _per_event(clouds, annotate, np.nan)
+    if any(len(values) != adata.n_obs for values in results.values()):
+        raise ValueError("The clouds did not come from this AnnData: the numbers of cells differ.")
+    for name, values in results.items():
+        (adata.obs if values.ndim == 1 else adata.obsm)[name] = values
+    if uns is not None:
+        adata.uns["ammd"] = dict(uns)
+
+
+def write_anndata_copy(
+    clouds: Sequence[FileCloud],
+    target: str | PathLike[str],
+    annotate: Annotate,
+    *,
+    uns: Mapping[str, Any] | None = None,
+) -> None:
+    """Copy the clouds' .h5ad file with the results of `annotate_anndata`. Its matrices are not loaded."""
+    import anndata
+    import h5py
+
+    original = clouds[0].path
+    if original is None or original.suffix.lower() != ".h5ad":
+        raise ValueError(f"{clouds[0].source.file_name} is not an .h5ad file.")
+    _require_other_file(original, Path(target))
+    with h5py.File(original) as file:
+        results = anndata.AnnData(obs=anndata.io.read_elem(file["obs"]))
+    annotate_anndata(results, clouds, annotate, uns=uns)
+    shutil.copyfile(original, target)
+    with h5py.File(target, "r+") as file:
+        anndata.io.write_elem(file, "obs", results.obs)
+        for group, elements in (("obsm", results.obsm), ("uns", results.uns)):
+            if group not in file:
+                anndata.io.write_elem(file, group, {})
+            for name, element in elements.items():
+                anndata.io.write_elem(file[group], name, element)
+
+
+def _require_other_file(original: Path, target: Path) -> None:
+    if target.exists() and target.samefile(original):
+        raise ValueError(f"{target} is an input, and inputs are never changed. Write the copy elsewhere.")
+
+
+def _per_event(
+    clouds: Sequence[FileCloud], annotate: Annotate, fill: float, kept: str = ""
+) -> dict[str, np.ndarray]:
+    """The results, aligned with all the stored events of the one file that the clouds share."""
+    wholes = {cloud.source.whole if isinstance(cloud.source, Subset) else cloud.source for cloud in clouds}
+    if len(wholes) != 1:
+        raise ValueError("The clouds must all come from one file or AnnData.")
+    n_events, results = wholes.pop().n_events, {}
+    for cloud in clouds:
+        extra = [kept] if kept and cloud.n_rows < n_events else []
+        for rows, chunk in cloud.pieces():
+            places = cloud.source.positions(rows) if isinstance(cloud.source, Subset) else rows
+            for key, values in {**annotate(chunk), **dict.fromkeys(extra, np.ones(len(chunk)))}.items():
+                name, values = f"ammd_{key}", np.asarray(values)
+                if name not in results:
+                    text = values.dtype.kind in "OUS"
+                    blank = "" if text else fill if values.dtype.kind == "f" else 0
+                    results[name] = np.full(
+                        (n_events, *values.shape[1:]), blank, object if text else values.dtype
+                    )
+                results[name][places] = values
+    return results
