@@ -4,6 +4,7 @@ import numpy as np
 
 from ammd.geometry.pool import Pool
 from ammd.geometry.references import euclidean_squares
+from ammd.jit import jit
 from ammd.kernel.compiled import squared_distances
 from ammd.kernel.definition import Kernel, LowRankCovariances
 
@@ -54,13 +55,33 @@ def reach(kernel: Kernel, points: np.ndarray, shares: list[float]) -> np.ndarray
 
 def weighted_moments(points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean and covariance of the points under each row of weights. Rows sum to 1."""
-    points = points.astype(np.float64)
-    means, covariances = weights @ points, np.empty((len(weights), points.shape[1], points.shape[1]))
-    for index, row in enumerate(weights):
-        used = np.flatnonzero(row)
-        offsets = points[used] - means[index]
-        covariances[index] = (offsets.T * row[used]) @ offsets
+    points, weights = (np.ascontiguousarray(array, dtype=np.float64) for array in (points, weights))
+    means = weights @ points
+    covariances = np.zeros((len(weights), points.shape[1], points.shape[1]))
+    _add_scatter(points, weights, means, covariances)
     return means, covariances
+
+
+@jit
+def _add_scatter(points: np.ndarray, weights: np.ndarray, means: np.ndarray, out: np.ndarray) -> None:
+    # Neighbours are gathered by column, so that the long loop is the one that is vectorised.
+    size, width = points.shape
+    used, offsets = np.empty(size, np.intp), np.empty((width, size))
+    for index in range(len(weights)):
+        count = 0
+        for row in range(size):
+            used[count] = row
+            count += weights[index, row] > 0
+        for n in range(count):
+            root = np.sqrt(weights[index, used[n]])
+            for i in range(width):
+                offsets[i, n] = root * (points[used[n], i] - means[index, i])
+        for i in range(width):
+            for j in range(i + 1):
+                total = 0.0
+                for n in range(count):
+                    total += offsets[i, n] * offsets[j, n]
+                out[index, i, j] = out[index, j, i] = total
 
 
 def regularised(covariances: np.ndarray, size: float | np.ndarray) -> np.ndarray:

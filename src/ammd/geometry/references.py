@@ -41,10 +41,10 @@ def _seed(columns: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
     return chosen
 
 
-def euclidean_squares(centres: np.ndarray, points: np.ndarray) -> np.ndarray:
+def euclidean_squares(centres: np.ndarray, points: np.ndarray, dtype: type = np.float64) -> np.ndarray:
     """Squared distances, with shape (centres, points)."""
-    centres, points = centres.astype(np.float64), points.astype(np.float64)
-    squares = -2 * centres @ points.T
-    squares += np.square(centres).sum(axis=1)[:, None]
-    squares += np.square(points).sum(axis=1)
+    centres, points = centres.astype(dtype), points.astype(dtype)
+    left = np.column_stack([-2 * centres, np.vecdot(centres, centres), np.ones(len(centres), dtype)])
+    right = np.column_stack([points, np.ones(len(points), dtype), np.vecdot(points, points)])
+    squares = left @ right.T
     return np.maximum(squares, 0, out=squares)

@@ -1,0 +1,53 @@
+"""A random order of a cloud's rows that needs no memory: a row's rank is computed from its number.
+
+Every draw from a cloud is a prefix of this order. So a smaller draw lies inside a larger one, and a cloud
+cut down to m rows behaves in every way like a cloud that only ever had m.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ammd.jit import jit
+
+
+class Shuffle(NamedTuple):
+    keys: np.ndarray
+
+    @classmethod
+    def drawn(cls, rng: np.random.Generator) -> "Shuffle":
+        return cls(rng.integers(1 << 63, size=4, dtype=np.uint64))
+
+    def ranks(self, start: int, stop: int, n_rows: int) -> np.ndarray:
+        """The ranks of the rows from `start` to `stop`."""
+        return _feistel(np.arange(start, stop), n_rows, self.keys)
+
+    def rows(self, ranks: np.ndarray, n_rows: int) -> np.ndarray:
+        """The rows that have the given ranks."""
+        return _feistel(ranks, n_rows, self.keys[::-1].copy())
+
+    def first(self, size: int, n_rows: int) -> np.ndarray:
+        """The rows whose ranks are 0, 1, ..., size - 1."""
+        return self.rows(np.arange(min(size, n_rows)), n_rows)
+
+
+@jit
+def _feistel(values: np.ndarray, size: int, keys: np.ndarray) -> np.ndarray:
+    """A Feistel cipher, repeated until the value falls below `size`. Reversed keys undo it."""
+    one, bits = np.uint64(1), np.uint64(1)
+    while one << (bits + bits) < np.uint64(size):
+        bits += one
+    out = np.empty(len(values), np.int64)
+    for index in range(len(out)):
+        value = np.uint64(values[index])
+        while True:
+            left, right = value >> bits, value & ((one << bits) - one)
+            for key in keys:
+                mixed = (right + key) * np.uint64(0x9E3779B97F4A7C15)
+                mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+                left, right = right, left ^ (mixed >> (np.uint64(64) - bits))
+            value = (right << bits) | left
+            if value < np.uint64(size):
+                break
+        out[index] = value
+    return out
