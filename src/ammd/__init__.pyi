@@ -2,3 +2,10 @@ from .io.reading import read_cloud as read_cloud
 from .io.reading import read_clouds as read_clouds
 from .kernel.compiled import mean_affinity as mean_affinity
 from .kernel.definition import LowRankCovariances as LowRankCovariances
+from .workflow.analysis import Analysis as Analysis
+from .workflow.cohort import compare as compare
+from .workflow.model import predict as predict
+from .cohort.compare import compare_groups as compare_groups
+from .cohort.compare import pairwise_distances as pairwise_distances
+from .cohort.model import CohortModel as CohortModel
+from .cohort.study import Study as Study

@@ -1,0 +1,144 @@
+"""The public functions on a cohort of clouds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ammd.clouds import Cloud, as_clouds
+from ammd.cohort.atlas import check_references, survey
+from ammd.cohort.design import choose_adjustment, plan
+from ammd.cohort.embedding import Cache
+from ammd.cohort.grouptest import weigh_evidence
+from ammd.cohort.labels import Labels
+from ammd.cohort.passes import Progress, count_rows
+from ammd.cohort.study import Study
+from ammd.cohort.tree import Tree
+from ammd.inference.permutation import check_permutations
+from ammd.parallel import single_threaded_blas
+
+
+@single_threaded_blas()
+def compare_groups(
+    clouds: Any,
+    groups: Any = None,
+    subjects: Any = None,
+    batches: Any = None,
+    covariates: Any = None,
+    *,
+    case: Any = None,
+    n_references: int | None = None,
+    n_permutations: int = 1999,
+    rng: Any = None,
+    progress: Progress | None = None,
+    cache: Cache = None,
+) -> Study:
+    """Test whether groups of clouds differ, and find where.
+
+    The null hypothesis is that the distribution of a subject's cells does not depend on its group. Subjects
+    are permuted, never cells. The p-value is exact unless something is regressed out.
+
+    Parameters
+    ----------
+    clouds : list or dict of (n_i, d) arrays or DataFrames
+    groups : one label for each cloud, or the numbers of a continuous outcome
+        Without it, the study has distances, a map, clusters and regions, but no test. Here and below, a dict
+        or an indexed Series is matched to a dict of clouds by name.
+    subjects : one label for each cloud
+        Needed where a subject gives several clouds: paired, repeated or mixed designs.
+    batches : one label for each cloud
+        Labels are permuted within batches.
+    covariates : DataFrame, dict of columns or array, with a row for each cloud
+        Discrete ones act as batches do, and continuous ones are regressed out.
+    case : the group in which the witness is positive
+        By default, the last in sorted order that is not named like a control.
+    n_references : by default up to 256, and fewer for few cells
+    n_permutations : the relabellings to draw, unless there are so few that all can be listed
+    rng : seed or Generator
+    progress : called as progress(stage, done, total) while the clouds are read
+    cache : a folder in which embeddings are kept, by content and settings
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> clouds = [rng.normal(shift, 1, (300, 2)) for shift in [0] * 5 + [0.5] * 5]
+    >>> study = compare_groups(clouds, ["healthy"] * 5 + ["ill"] * 5, rng=0)
+    >>> study.case, study.pvalue == 2 / 252
+    ('ill', True)
+    """
+    check_permutations(n_permutations)
+    check_references(n_references)
+    keyed, wrapped = isinstance(clouds, Mapping), _at_least_two(clouds)
+    names = [cloud.name for cloud in wrapped]
+    named = keyed or names != [f"cloud {index}" for index in range(len(names))]
+    labels = Labels.of(names, named, groups, subjects, batches, covariates)
+    labels.choose_case(case, np.zeros(len(labels.levels), bool))
+    stratified = () if groups is None else choose_adjustment(labels)
+
+    counts = count_rows(wrapped, progress)
+    design = None if groups is None else plan(labels, stratified, counts)
+    position = labels.choose_case(case, design.comparable() if design else np.empty(0))
+    design = design if design and design.rank else None
+    rng = np.random.default_rng(rng)
+    surveyed = survey(
+        wrapped,
+        n_references=n_references,
+        rng=rng,
+        counts=counts,
+        pool_limits=None if design is None else design.pool_limits,
+        heads=None if design is None else design.cells_used,
+        progress=progress,
+        cache=cache,
+    )
+    seed, tree, evidence = int(rng.integers(1 << 63)), Tree.of(surveyed.atlas.kernel), None
+    if design and design.freedom > design.rank:
+        evidence = weigh_evidence(design, surveyed, tree, n_permutations, rng)
+    settings = {"n_references": len(surveyed.atlas.kernel), "n_permutations": int(n_permutations)}
+    return Study(settings, labels, counts, keyed, surveyed, tree, design, evidence, position, seed)
+
+
+@single_threaded_blas()
+def pairwise_distances(
+    clouds: Any,
+    *,
+    n_references: int | None = None,
+    rng: Any = None,
+    progress: Progress | None = None,
+    cache: Cache = None,
+) -> Any:
+    """The distance between each two clouds: the root of the unbiased AMMD^2, floored at 0.
+
+    Each cloud is read a fixed number of times, and its sampling noise is taken out, so a small cloud is no
+    further from the rest than a large one. The options are those of `compare_groups`.
+
+    Returns
+    -------
+    (K, K) array, or a labelled DataFrame if `clouds` is a dict.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> clouds = {name: rng.normal(shift, 1, (500, 2)) for name, shift in dict(a=0, b=0, c=1).items()}
+    >>> pairwise_distances(clouds, rng=0).loc["a"].idxmax()
+    'c'
+    """
+    check_references(n_references)
+    atlas, _, embeddings = survey(
+        as_clouds(clouds),
+        n_references=n_references,
+        rng=np.random.default_rng(rng),
+        progress=progress,
+        cache=cache,
+    )
+    matrix = atlas.distances(embeddings)
+    return pd.DataFrame(matrix, list(clouds), list(clouds)) if isinstance(clouds, Mapping) else matrix
+
+
+def _at_least_two(clouds: Any) -> list[Cloud]:
+    wrapped = as_clouds(clouds)
+    if len(wrapped) < 2:
+        raise ValueError(f"A study needs at least 2 clouds, but got only {wrapped[0].name}.")
+    return wrapped

@@ -1,0 +1,74 @@
+"""The network of samples: neighbours, a spectral map, clusters and odd ones. It sees no groups."""
+
+import numpy as np
+from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.linalg import eigh
+
+from ammd.cohort.results import Network
+from ammd.geometry.centres import k_means, nearest
+
+_MOST_CLUSTERS = 10
+_CLEAR_GAP = 0.25  # between eigenvalues; with none as large, the samples are one cluster
+_ODD = 3.0
+
+
+def build_network(
+    distances: np.ndarray, noise: np.ndarray, subjects: np.ndarray, rng: np.random.Generator
+) -> Network:
+    """`noise` is what sampling adds to each cloud's squared distances."""
+    count = len(distances)
+    # Distances that are smaller than their own noise must not look like structure.
+    gaps = np.sqrt(np.square(distances) + np.median(noise) / 2 + 1e-30)
+    np.fill_diagonal(gaps, np.inf)
+    neighbours = np.argsort(gaps, axis=1, kind="stable")[:, : int(np.clip(np.sqrt(count), 1, 7))]
+    pairs = np.column_stack([np.repeat(np.arange(count), neighbours.shape[1]), neighbours.ravel()])
+    values, vectors = _spectrum(gaps, gaps[np.arange(count), neighbours[:, -1]])
+    coordinates = np.zeros((count, 2))
+    coordinates[:, : count - 1] = (vectors * np.abs(values))[:, 1:3]
+    clusters = _clusters(values, vectors, rng)
+    order = leaves_list(linkage(distances[np.triu_indices(count, 1)], "average"))
+    oddness, odd = _oddness(distances, noise, subjects)
+    edges = np.unique(np.sort(pairs, axis=1), axis=0)
+    return Network(
+        edges, coordinates, clusters, order[np.argsort(clusters[order], kind="stable")], oddness, odd
+    )
+
+
+def _spectrum(gaps: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The leading eigenpairs of a random walk on the samples, whose steps follow the local spacing."""
+    count = len(gaps)
+    links = np.exp(-np.square(gaps) / np.outer(widths, widths))
+    # Faint links between all keep apart what is not connected, in the order of its distance.
+    faint = 1 / (1 + np.square(gaps / np.median(widths)))
+    links += 0.05 * faint / faint.sum(axis=1).mean() * links.sum(axis=1).mean()
+    roots = np.sqrt(links.sum(axis=1) + 0.1 * np.median(links.sum(axis=1)))
+    links[np.diag_indices(count)] = np.square(roots) - links.sum(axis=1)
+    wanted = max(0, count - _MOST_CLUSTERS - 1), count - 1
+    values, vectors = eigh(links / np.outer(roots, roots), subset_by_index=wanted)
+    vectors = vectors[:, ::-1] / roots[:, None] * np.linalg.norm(roots)
+    return values[::-1], vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
+
+
+def _clusters(values: np.ndarray, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Spectral clusters, as many as there are slow modes before the widest gap."""
+    steps = -np.diff(values[1 : len(vectors) // 2 + 1]) * (
+        values[1 : len(vectors) // 2][: len(values) - 2] > 0.75
+    )
+    if not len(steps) or steps.max() < _CLEAR_GAP:
+        return np.ones(len(vectors), int)
+    count = int(steps.argmax()) + 2
+    points = vectors[:, :count] / np.linalg.norm(vectors[:, :count], axis=1, keepdims=True)
+    tries = [k_means(points, count, rng, steps=10) for _ in range(8)]
+    centres = min(tries, key=lambda c: np.square(points - c[nearest(points, c)]).sum())
+    owners = nearest(points, centres)
+    return np.argsort(np.argsort(-np.bincount(owners), kind="stable"))[owners] + 1
+
+
+def _oddness(distances: np.ndarray, noise: np.ndarray, subjects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if subjects.max() < 3:
+        return np.ones(len(noise)), np.zeros(len(noise), bool)
+    squares = np.where(subjects[:, None] == subjects, np.inf, np.square(distances))
+    own = np.partition(squares, 1, axis=1)[:, :2].mean(axis=1)
+    slack = noise + np.median(noise) + 1e-30
+    oddness = np.sqrt((own + slack) / (np.median(own) + slack))
+    return oddness, oddness > _ODD

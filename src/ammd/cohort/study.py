@@ -1,0 +1,264 @@
+"""The result of a cohort study. Each part is worked out when it is first asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ammd.cohort import confounds, validation, wording
+from ammd.cohort.atlas import SHARES, Survey
+from ammd.cohort.design import Design
+from ammd.cohort.embedding import noise_squares
+from ammd.cohort.grouptest import Evidence
+from ammd.cohort.labels import Labels
+from ammd.cohort.learning import Rule, learn
+from ammd.cohort.markers import marker_scores
+from ammd.cohort.model import CohortModel, features
+from ammd.cohort.network import build_network
+from ammd.cohort.regions import Regions, plain_regions, tested_regions
+from ammd.cohort.results import Cells, GroupTest, Network, Validation
+from ammd.cohort.tree import Tree
+from ammd.kernel.compiled import affinities, weighted_affinities
+from ammd.parallel import single_threaded_blas
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study:
+    """What `compare_groups` found. Print it, or call `plot`. It holds no cloud."""
+
+    settings: dict[str, Any]
+    _labels: Labels
+    _counts: np.ndarray
+    _keyed: bool
+    _survey: Survey
+    _tree: Tree
+    _design: Design | None
+    _evidence: Evidence | None
+    _case: int
+    _seed: int  # for the parts that come later, so that the order of asking changes nothing
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._labels.table.index)
+
+    @property
+    def markers(self) -> tuple[str, ...]:
+        return self._survey.atlas.markers
+
+    @property
+    def levels(self) -> tuple[Any, ...]:
+        """The groups; empty for a continuous outcome."""
+        return self._labels.levels
+
+    @property
+    def case(self) -> Any:
+        """The group in which the witness is positive, and regions are "up"."""
+        return self.levels[self._case] if self.levels else None
+
+    @cached_property
+    def samples(self) -> pd.DataFrame:
+        """A row for each sample: its cells, labels, cluster and oddness."""
+        network = self.network
+        table = self._labels.table.assign(cluster=network.clusters, oddness=network.oddness, odd=network.odd)
+        table.insert(0, "n_cells", self._counts)
+        return table
+
+    @cached_property
+    @single_threaded_blas()
+    def distances(self) -> Any:
+        """K x K roots of the unbiased AMMD^2, floored at 0: a DataFrame if the clouds were a dict."""
+        matrix = self._survey.atlas.distances(self._survey.embeddings)
+        return pd.DataFrame(matrix, list(self.names), list(self.names)) if self._keyed else matrix
+
+    @cached_property
+    @single_threaded_blas()
+    def network(self) -> Network:
+        noise = noise_squares(self._survey.atlas.weights, self._survey.embeddings)
+        return build_network(np.asarray(self.distances), noise, self._labels.subjects, self._rng())
+
+    @cached_property
+    def test(self) -> GroupTest | None:
+        """None without groups, or with too few subjects for any p-value."""
+        design, evidence = self._design, self._evidence
+        if design is None or evidence is None:
+            return None
+        return GroupTest(
+            float(evidence.statistics[0]),
+            evidence.pvalue,
+            evidence.statistics[1:],
+            evidence.smallest_pvalue,
+            evidence.enumerated,
+            design.nuisance_basis.size == 0,
+            evidence.effect_size,
+            wording.describe_design(design, self._labels),
+            design.cells_used > 0,
+            design.cells_used,
+        )
+
+    @property
+    def pvalue(self) -> Any:
+        return self.test and self.test.pvalue
+
+    @property
+    def statistic(self) -> Any:
+        return self.test and self.test.statistic
+
+    @property
+    def null_distribution(self) -> Any:
+        return self.test and self.test.null_distribution
+
+    @property
+    def regions(self) -> pd.DataFrame:
+        """A row for each region, most significant first. Every cell lies in one."""
+        return self._regions.table
+
+    @cached_property
+    def region_shares(self) -> pd.DataFrame:
+        """The share of each sample's cells in each region."""
+        shares = np.einsum("kr,nr->kn", self._survey.embeddings.means[:, SHARES], self._regions.members)
+        return pd.DataFrame(shares, self._labels.table.index, self.regions.index)
+
+    @cached_property
+    def region_profiles(self) -> pd.DataFrame:
+        """The mean level of each marker in each region."""
+        return pd.DataFrame(self._regions.profiles, self.regions.index, list(self.markers))
+
+    @single_threaded_blas()
+    def witness(self, points: Any) -> np.ndarray:
+        """Positive where the case group has more mass than the rest, or where it grows with the outcome."""
+        atlas = self._survey.atlas
+        return weighted_affinities(atlas.kernel, atlas.match(points), self._witness_weights)
+
+    @single_threaded_blas()
+    def region_of(self, points: Any) -> np.ndarray:
+        """The number of the region that each point lies in."""
+        atlas = self._survey.atlas
+        parts = (
+            chunk[at : at + 1024]
+            for chunk in atlas.match(points).chunks()
+            for at in range(0, len(chunk), 1024)
+        )
+        return np.concatenate([self._numbers(affinities(atlas.kernel, part)) for part in parts])
+
+    @cached_property
+    @single_threaded_blas()
+    def cells(self) -> Cells:
+        points, owners, values = self._survey.sample
+        witness = None if self._design is None else np.tensordot(values, self._witness_weights, axes=2)
+        return Cells(points, owners, self._numbers(values), witness)
+
+    @cached_property
+    @single_threaded_blas()
+    def marker_ranking(self) -> pd.Series | None:
+        """Each marker's part in the difference, most telling first."""
+        if (design := self._design) is None:
+            return None
+        shares, sample = self._survey.embeddings.heads[:, SHARES], self._survey.sample
+        slopes = np.array([design.slopes(shares, group) for group in np.flatnonzero(design.comparable())])
+        changes = slopes / (design.average(shares).mean(axis=0) + 0.1 / shares.shape[1])
+        scores = marker_scores(sample.points, sample.affinities[:, SHARES] @ changes.T)
+        return pd.Series(scores, list(self.markers), name="score").sort_values(ascending=False, kind="stable")
+
+    @property
+    def top_markers(self) -> list[str]:
+        return [] if self.marker_ranking is None else list(self.marker_ranking.index)
+
+    @cached_property
+    @single_threaded_blas()
+    def validation(self) -> Validation | None:
+        """Cross-validation by subject. None unless there are groups with two subjects each."""
+        if not self.levels:
+            return None
+        return validation.by_subject(self._learn, self._features, self._labels, self._case, self._rng())
+
+    @cached_property
+    @single_threaded_blas()
+    def batch_validation(self) -> Validation | None:
+        """Cross-validation with whole batches held out. None unless each leaves every group to learn from."""
+        return (
+            validation.by_batch(self._learn, self._features, self._labels, self._case)
+            if self.levels
+            else None
+        )
+
+    @property
+    def auc(self) -> float | None:
+        return None if self.validation is None else self.validation.auc
+
+    @cached_property
+    @single_threaded_blas()
+    def model(self) -> CohortModel | None:
+        """The classifier, trained on all the samples. None unless the groups are categories."""
+        if not self.levels:
+            return None
+        rule, regions = self._learn(np.ones(len(self.names), bool)), self._regions
+        return CohortModel(
+            self.levels,
+            tuple(regions.table["name"]),
+            regions.members,
+            self._survey.atlas,
+            rule,
+            self._survey.embeddings,
+        )
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """What to know before trusting the result."""
+        comparable = self._design.comparable() if self._design and self.levels else np.ones(len(self.levels))
+        return tuple(
+            wording.notes(self, [v for v, fine in zip(self.levels, comparable, strict=True) if not fine])
+        )
+
+    @property
+    def method(self) -> str:
+        """A methods paragraph."""
+        return wording.method(self)
+
+    def follows_group(self, facts: Mapping[str, Sequence[Any]]) -> list[str]:
+        """Warnings for facts, such as each sample's acquisition date, that go with the group."""
+        return confounds.follows_group(self._labels, facts, self._rng())
+
+    def plot(self, kind: str | None = None, **options: Any) -> Any:
+        """A Matplotlib figure; see `ammd.plot.plot_study` for the kinds."""
+        from ammd.plot.cohort import plot_study
+
+        return plot_study(self, kind, **options)
+
+    def __repr__(self) -> str:
+        return wording.summary(self)
+
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(self._seed)
+
+    @cached_property
+    @single_threaded_blas()
+    def _regions(self) -> Regions:
+        if self._design is None or self._evidence is None:
+            return plain_regions(self._survey, self._tree)
+        return tested_regions(
+            self._survey, self._tree, self._design, self._evidence, self._case, bool(self.levels)
+        )
+
+    def _numbers(self, values: np.ndarray) -> np.ndarray:
+        return (values[:, SHARES] @ self._regions.members.T).argmax(axis=1) + 1
+
+    @cached_property
+    def _witness_weights(self) -> np.ndarray:
+        if self._design is None:
+            raise ValueError("A witness needs groups that can be compared.")
+        heads, weights = self._survey.embeddings.heads, self._survey.atlas.weights
+        return weights * self._design.slopes(heads.reshape(len(heads), -1), self._case).reshape(weights.shape)
+
+    @cached_property
+    def _features(self) -> np.ndarray:
+        return features(self._survey.embeddings)
+
+    def _learn(self, train: np.ndarray) -> Rule:
+        labels = self._labels
+        assert labels.groups is not None
+        return learn(self._features[train], labels.groups[train], labels.subjects[train], len(self.levels))

@@ -1,0 +1,54 @@
+"""References merged into a tree, without the labels. Every node is a candidate region."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.cluster.hierarchy import linkage
+
+from ammd.kernel.definition import Kernel
+
+_PLAIN_REGIONS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Nodes 0 to R - 1 are the references. Node R + i joins `children[i]`, and the last is the root."""
+
+    children: np.ndarray  # (R - 1, 2)
+    members: np.ndarray  # (nodes, R): 1 where the node holds the reference
+
+    @classmethod
+    def of(cls, kernel: Kernel) -> Tree:
+        count = len(kernel)
+        places = (kernel.references - kernel.references[0]) * kernel.scales
+        children = np.empty((0, 2), int)
+        if count > 1:
+            squares = np.square(places).sum(axis=1)
+            gaps = np.maximum(squares[:, None] + squares - 2 * places @ places.T, 0)
+            children = linkage(np.sqrt(gaps[np.triu_indices(count, 1)]), "ward")[:, :2].astype(int)
+        members = np.eye(2 * count - 1, count)
+        for node, (left, right) in enumerate(children.tolist(), count):
+            members[node] = members[left] + members[right]
+        return cls(children, members)
+
+    def cut(self, keeps: Callable[[int], bool] | None = None) -> list[int]:
+        """The highest nodes that are kept whole: by default, a dozen. They share out the references."""
+        count, waiting, kept = self.members.shape[1], [len(self.members) - 1], []
+        while waiting:
+            node = waiting.pop()
+            if node < count or (keeps or self.is_plain)(node):
+                kept.append(node)
+            else:
+                waiting += self.children[node - count].tolist()
+        return kept
+
+    def is_plain(self, node: int) -> bool:
+        """Whether the node is small enough to be a region when nothing in it differs."""
+        return node <= len(self.members) - _PLAIN_REGIONS
+
+    def below(self, node: int) -> np.ndarray:
+        """The node's descendants."""
+        return np.flatnonzero(self.members[:node] @ self.members[node])
