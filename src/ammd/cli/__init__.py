@@ -3,19 +3,23 @@
 import os
 import signal
 import sys
-import warnings
 from collections.abc import Sequence
 from typing import Annotated, NoReturn
 
 import typer
 
 from ammd import __version__
-from ammd.cli.console import note, say, warn
+from ammd.cli import cohort, samples
+from ammd.cli.console import library_messages, note, say
 
 BAD_INPUT = 2
 INTERNAL_ERROR = 70  # not Python's 1, which `ammd test --fail-at` gives to a difference
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(cohort.demo)
+app.command()(samples.test)
+app.command()(cohort.compare)
+app.command()(cohort.predict)
 
 
 def _show_version(wanted: bool) -> None:
@@ -38,8 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # A job scheduler's SIGTERM unwinds like Ctrl-C, so that unfinished files are removed.
     handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: warn(str(message))
+        with library_messages():
             app(arguments, prog_name="ammd")
     except Exception as error:
         if os.environ.get("AMMD_TRACEBACK"):

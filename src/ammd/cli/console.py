@@ -1,7 +1,9 @@
 """Results go to standard output; notes, warnings and progress go to standard error. All text is literal."""
 
+import logging
 import re
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -18,12 +20,39 @@ def say(text: str = "") -> None:
     print(_printable(text))
 
 
+def say_json(value: Any) -> None:
+    from ammd.io.outputs import json_text
+
+    print(json_text(value))
+
+
 def note(text: str) -> None:
     print(_printable(text), file=sys.stderr)
 
 
 def warn(text: str) -> None:
     note(f"Warning: {text}")
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
+
+
+@contextmanager
+def library_messages() -> Iterator[None]:
+    """Print the library's warnings, and the choices that it logs."""
+    logger, handler = logging.getLogger("ammd"), _Notes()
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: warn(str(message))
+            yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> None:

@@ -1,0 +1,123 @@
+"""`ammd demo`, `ammd compare` and `ammd predict`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from ammd.cli.console import note, progress_bars, say, say_json, table, warn
+from ammd.cli.options import Json, Permutations, Sample, Seed, with_read_options
+
+
+def _design(*names: str, help: str, metavar: str = "COL") -> Any:
+    return Option(*names, metavar=metavar, help=help, rich_help_panel="The design", show_default=False)
+
+
+def _running(*names: str, **settings: Any) -> Any:
+    return Option(*names, rich_help_panel="Running", show_default=False, **settings)
+
+
+Out = Annotated[Path, Option(metavar="DIR", help="Folder for the results.")]
+Cache = Annotated[Path | None, _running(metavar="DIR", help="Keep embeddings here, for later runs to reuse.")]
+
+
+def demo(out: Out = Path("ammd-demo"), seed: Seed = 0) -> None:
+    """Simulate a leukaemia-like cohort, and run a whole study on it."""
+    from ammd.workflow.demo import NEW_PATIENT, run_demo
+
+    say("This cohort is simulated: marrow from AML patients and healthy donors who do not exist.\n")
+    with progress_bars() as progress:
+        analysis = run_demo(out, seed=seed, progress=progress)
+    _show(analysis, out)
+    say(f"Next, try: {shlex.join(['ammd', 'predict', str(out), str(out / NEW_PATIENT)])}")
+
+
+@with_read_options
+def compare(
+    data: Annotated[
+        Path, Argument(metavar="INPUT", help="A sample sheet, a folder of files, an .h5ad or a long table.")
+    ],
+    out: Out,
+    sample: Sample = None,
+    group: Annotated[str | None, _design(help="Column of groups, or of a continuous outcome.")] = None,
+    case: Annotated[str | None, _design(metavar="GROUP", help="The group to set against the rest.")] = None,
+    subject: Annotated[str | None, _design(help="Column that says whose each sample is, or 'none'.")] = None,
+    batch: Annotated[str | None, _design(help="Column of batches; groups are compared within them.")] = None,
+    covariate: Annotated[list[str] | None, _design(help="Column to adjust for. Repeatable.")] = None,
+    copies: Annotated[
+        bool, Option("--copies", help="Also write copies of the files, with each cell's witness and region.")
+    ] = False,
+    references: Annotated[
+        int | None, Option(min=2, metavar="N", help="Reference points to use.", show_default=False)
+    ] = None,
+    permutations: Permutations = None,
+    seed: Seed = 0,
+    cache: Cache = None,
+    no_cache: Annotated[
+        bool, _running("--no-cache", help="Keep no embeddings, not even in OUT/.cache.")
+    ] = False,
+    scheduler: Annotated[str | None, _running(metavar="ADDRESS", help="Embed on this Dask cluster.")] = None,
+    **read: Any,
+) -> None:
+    """Study a cohort: who differs, where, and a classifier, in one report."""
+    from ammd.workflow import cohort
+
+    with progress_bars() as progress:
+        analysis = cohort.compare(
+            data,
+            sample=sample,
+            group=group,
+            subject=subject,
+            batch=batch,
+            covariates=covariate,
+            case=case,
+            out=out,
+            copies=copies,
+            n_references=references,
+            n_permutations=permutations,
+            rng=seed,
+            cache=None if no_cache else cache or out / ".cache",
+            scheduler=scheduler,
+            progress=progress,
+            **read,
+        )
+    _show(analysis, out)
+
+
+def _show(analysis: Any, out: Path) -> None:
+    from ammd.workflow.analysis import REPORT_NAME
+
+    for flag in analysis.flags:
+        warn(flag)
+    note("")
+    say(f"{analysis.answer}\n\nReport: {out / REPORT_NAME}")
+
+
+def predict(
+    model: Annotated[Path, Argument(metavar="DIR", help="Results of ammd compare, or their model file.")],
+    files: Annotated[list[str], Argument(metavar="FILE...", help="The new samples.")],
+    sample: Sample = None,
+    json: Json = False,
+    cache: Cache = None,
+) -> None:
+    """Classify new samples with a saved model."""
+    from ammd.workflow import model as saved
+
+    with progress_bars() as progress:
+        records = saved.predict(model, files, sample=sample, cache=cache, progress=progress)
+    if json:
+        say_json(records)
+    else:
+        table(("sample", "label", "probability", "novel", "driven by (log-odds)"), map(_row, records))
+    for record in records:
+        if record["novel"]:
+            warn(
+                f"{record['sample']} is unlike all the samples that the model knows. Do not rely on its label."
+            )
+
+
+def _row(record: dict[str, Any]) -> tuple[str, ...]:
+    drivers = "; ".join(f"{name} ({part:+.1f})" for name, part in list(record["regions"].items())[:2])
+    probability = f"{record['probabilities'][record['label']]:.3f}"
+    return record["sample"], record["label"], probability, "YES" if record["novel"] else "no", drivers

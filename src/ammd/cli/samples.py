@@ -1,0 +1,53 @@
+"""`ammd test`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from ammd.cli.console import note, say, say_json
+from ammd.cli.options import Json, Permutations, Sample, Seed, with_read_options
+
+DIFFERENT = 1
+
+
+@with_read_options
+def test(
+    files: Annotated[
+        list[Path], Argument(metavar="A B [C]...", help="FCS, CSV, Parquet, .npy or .h5ad files.")
+    ],
+    sample: Sample = None,
+    json: Json = False,
+    report: Annotated[Path | None, Option(metavar="HTML", help="Also write a report to this file.")] = None,
+    fail_at: Annotated[
+        float | None, Option(metavar="P", help="Exit with status 1 if the p-value is at most P.")
+    ] = None,
+    method: Annotated[
+        str, Option(metavar="NAME", help="adaptive, or a baseline: plain, spectral, gaussian or ks.")
+    ] = "adaptive",
+    permutations: Permutations = None,
+    seed: Seed = 0,
+    **read: Any,
+) -> None:
+    """Test whether the rows of two or more files differ, and show where."""
+    from ammd.workflow.samples import compare_files, permutations_for, summary
+
+    if fail_at is not None:
+        permutations = permutations_for(fail_at, permutations)
+    result = compare_files(
+        files,
+        sample=sample,
+        report=report,
+        read=read,  # type: ignore[arg-type]
+        method=method,
+        n_permutations=permutations,
+        rng=seed,
+    )
+    if json:
+        say_json(summary(result))
+    else:
+        say(str(result))
+    if report is not None:
+        note(f"Report: {report}")
+    if fail_at is not None and result.pvalue <= fail_at:
+        raise Exit(DIFFERENT)

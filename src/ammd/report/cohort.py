@@ -1,0 +1,61 @@
+"""The report of a cohort study."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ammd.plot.cohort import region_levels, study_scatter, study_views
+from ammd.plot.style import to_svg
+from ammd.report.answer import Answer, fold
+from ammd.report.page import explorer_data, render
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ammd.cohort.study import Study
+
+
+def study_report(
+    study: Study,
+    answer: Answer,
+    *,
+    samples: pd.DataFrame,
+    regions: pd.DataFrame,
+    flags: Sequence[str],
+    reading: Sequence[str],
+    settings: Mapping[str, Any],
+    simulated: bool,
+    progress: Callable[[str, int, int], None] | None = None,
+) -> tuple[str, dict[str, str]]:
+    """The page, and each of its figures as SVG. `reading` says in sentences how the files were read."""
+    scatter = study_scatter(study)
+    drawings = study_views(study, scatter)
+    if "witness" in drawings:
+        del drawings["cells"]
+    if "batch" in study.samples:
+        drawings["map_by_batch"] = partial(drawings["map"], color="batch")
+    figures = {}
+    for name, draw in drawings.items():
+        figures[name] = to_svg(draw, name)
+        if progress:
+            progress("Drawing the report", len(figures), len(drawings))
+    levels = region_levels(study).abs()
+    pairs = [list(levels.loc[region].nlargest(2).index) for region in regions.index]
+    page = render(
+        "cohort.html",
+        study=study,
+        test=study.test,
+        answer=answer,
+        figures=figures,
+        samples=samples.reset_index().to_dict("records"),
+        regions=regions.reset_index().to_dict("records"),
+        fold=fold,
+        flags=flags,
+        reading=reading,
+        settings=settings,
+        simulated=simulated,
+        data=explorer_data(scatter, "cell") | {"samples": list(study.names), "regionPairs": pairs},
+    )
+    return page, figures

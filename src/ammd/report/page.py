@@ -1,0 +1,82 @@
+"""What both reports are made with. Jinja escapes every value; only Matplotlib's own SVG goes in as markup."""
+
+from __future__ import annotations
+
+import base64
+import re
+from typing import Any
+
+import jinja2
+import numpy as np
+from markupsafe import Markup
+from matplotlib.colors import to_hex
+
+from ammd import __version__, words
+from ammd.plot.common import WITNESS_LEVELS, Scatter, limits
+from ammd.plot.style import DIVERGING, palette
+
+_MOST_COLUMNS = 64
+_STEPS = 4095  # of an axis: finer than any screen
+
+
+def render(template: str, **context: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("ammd.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        inline=_inline,
+        p_value=words.p_value,
+        percent=words.percent,
+        counted=words.counted,
+        joined=words.joined,
+    )
+    return environment.get_template(template).render(version=__version__, alpha=words.ALPHA, **context)
+
+
+def _inline(svg: str) -> Markup:
+    """An SVG file as part of a page, where it needs no prologue and its groups' ids would repeat."""
+    opening, _, body = svg[svg.index("<svg") :].partition(">")
+    size = " ".join(re.findall(r'(?:width|viewBox)="[^"]*"', opening))
+    return Markup(f'<svg {size} role="img">' + re.sub(r'<g id="(?!samples)[^"]*"', "<g", body))
+
+
+def explorer_data(scatter: Scatter, noun: str) -> dict[str, Any]:
+    """The points for the page's scatter plot, each value as a 16-bit step along its axis."""
+    columns = []
+    shown = set(scatter.ranked[:_MOST_COLUMNS])
+    for name, values in zip(scatter.columns, scatter.points.T, strict=True):
+        if name in shown:
+            low, high = limits(values)
+            steps = np.rint(np.clip((values - low) / (high - low), 0, 1) * _STEPS)
+            columns.append({"name": name, "low": float(low), "high": float(high), "steps": _packed(steps)})
+    scale = [to_hex(colour) for colour in DIVERGING(np.linspace(0, 1, WITNESS_LEVELS))]
+    witnesses = [
+        {
+            "title": "Witness" if len(scatter.witnesses) == 1 else f"Witness: {witness.positive}",
+            "ends": [witness.negative, witness.positive],
+            "colours": scale,
+            "codes": _packed(witness.levels()),
+        }
+        for witness in scatter.witnesses
+    ]
+    labels = [
+        {"title": title, "names": names, "colours": palette(len(names)), "codes": _packed(codes)}
+        for title, names, codes in scatter.labels
+    ]
+    pair = scatter.pair(None, None)
+    return {
+        "noun": noun,
+        "top": _STEPS,
+        "columns": columns,
+        "pair": pair,
+        "witnesses": witnesses,
+        "labels": labels,
+    }
+
+
+def _packed(values: np.ndarray) -> str:
+    return base64.b64encode(values.astype("<u2").tobytes()).decode()

@@ -1,0 +1,35 @@
+"""Numbers and lists as people read them, the same in text, figures and reports."""
+
+from collections.abc import Iterable
+
+ALPHA = 0.05  # the level at which words and colours call a difference found
+
+
+def p_value(p: float) -> str:
+    """Two significant digits, or more where two would round across `ALPHA`."""
+    digits = next((n for n in (2, 3, 4) if (float(f"{p:.{n}g}") <= ALPHA) == (p <= ALPHA)), 6)
+    return f"{p:.{digits}g}"
+
+
+def p_equals(p: float) -> str:
+    return f"p = {p_value(p)}"
+
+
+def percent(share: float) -> str:
+    value = 100 * share
+    if 0 < value < 0.01:
+        return "under 0.01%"
+    return f"{value:.1f}%" if 99.5 <= value < 100 else f"{float(f'{value:.2g}'):g}%"
+
+
+def counted(count: int, noun: str) -> str:
+    plural = "es" if noun.endswith("ch") else "s"
+    return f"{count:,} {noun}{plural * (count != 1)}"
+
+
+def joined(items: Iterable[object], limit: int = 8) -> str:
+    """'a, b and c', or 'a, b and 5 more' past the limit."""
+    names = [str(item) for item in items]
+    if len(names) > limit + 1:
+        names = [*names[:limit], f"{len(names) - limit} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

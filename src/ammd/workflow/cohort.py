@@ -1,0 +1,120 @@
+"""From a sheet, a folder or an AnnData to a finished study."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from ammd.cohort.study import compare_groups
+from ammd.io import open_cohort
+from ammd.io.opening import is_path
+from ammd.parallel import thread_map
+from ammd.workflow import flags
+from ammd.workflow.analysis import Analysis, destination
+
+if TYPE_CHECKING:
+    from ammd.cohort.passes import Progress
+    from ammd.io import ReadOptions
+
+_log = logging.getLogger("ammd")
+
+
+def compare(
+    data: Any,
+    *,
+    sample: str | None = None,
+    group: str | None = None,
+    subject: str | None = None,
+    batch: str | None = None,
+    covariates: Sequence[str] | None = None,
+    case: str | None = None,
+    out: str | PathLike[str] | None = None,
+    copies: bool = False,
+    n_references: int | None = None,
+    n_permutations: int | None = None,
+    rng: Any = None,
+    cache: str | PathLike[str] | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+    **options: Unpack[ReadOptions],
+) -> Analysis:
+    """Read a cohort, study it and check its quality, as `ammd compare` does.
+
+    Parameters
+    ----------
+    data
+        A sample sheet, a folder of files, a long table or an AnnData; the last two on disk or in memory.
+        It is never modified: `Analysis.annotate` puts the results into an AnnData.
+    sample, group, subject, batch, covariates
+        Columns of the sheet, the table or `obs`. Without `group` there is a map and clusters, but no test.
+    case, n_references, n_permutations, rng, cache, progress
+        As in `compare_groups`.
+    out, copies
+        Where to save the results, as `Analysis.save` does. The folder is checked before the work starts.
+    scheduler
+        The address of a Dask scheduler, whose workers then read and embed the files.
+    **options
+        How to read the data, as in `read_clouds`.
+
+    Examples
+    --------
+    >>> analysis = ammd.compare("samples.csv", group="condition", out="results", rng=0)  # doctest: +SKIP
+    >>> analysis.study.regions  # doctest: +SKIP
+    """
+    if case is not None and group is None:
+        raise ValueError("A case group was named, but no column of groups: give --group too.")
+    columns: dict[str, Any] = {"sample": sample, "group": group, "subject": subject, "batch": batch}
+    cohort = open_cohort(data, **columns, covariates=covariates, **options)
+    clouds = cohort.clouds
+    for sentence in (*cohort.panel.describe(), *cohort.notes):
+        _log.info(sentence)
+    source = Path(data) if is_path(data) else None
+    sizes: dict[str, Any] = {"n_references": n_references, "n_permutations": n_permutations}
+    with nullcontext() if out is None else destination(Path(out), source, cohort) as folder:
+        with nullcontext() if scheduler is None else _cluster(scheduler):
+            study = compare_groups(
+                {cloud.name: cloud for cloud in clouds},
+                cohort.groups,
+                cohort.subjects,
+                cohort.batches,
+                cohort.covariates,
+                case=case,
+                rng=rng,
+                cache=cache,
+                progress=progress,
+                **{name: size for name, size in sizes.items() if size is not None},
+            )
+        thread_map(lambda cloud: cloud.quality(), clouds)
+        for sentence in flags.shares_kept(clouds):
+            _log.info(sentence)
+        analysis = Analysis(
+            study,
+            cohort,
+            source,
+            seed=rng if isinstance(rng, int) else None,
+            confounding=flags.confounding(study, clouds) if study.test and batch is None else [],
+            suspect_regions=flags.suspect_regions(study, clouds),
+        )
+        if folder is not None:
+            analysis.write(folder, copies=copies, progress=progress)
+    return analysis
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[None]:
+    import joblib
+
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ImportError("A scheduler needs Dask: pip install 'ammd[dask]'.") from None
+    try:
+        client = Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"No Dask scheduler answers at {address}: {error}.") from None
+    with client, joblib.parallel_config(backend="dask"):
+        yield

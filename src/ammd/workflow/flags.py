@@ -1,0 +1,95 @@
+"""Reasons to doubt a result that lie in how the samples were acquired."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ammd.io.source import evenly_spaced
+from ammd.words import counted, joined, percent
+
+if TYPE_CHECKING:
+    from ammd.cohort.study import Study
+    from ammd.io import FileCloud
+
+_MONITORED_CELLS, _FEWEST_CELLS = 30_000, 20
+_OUTLYING_SPREADS, _LEAST_SHIFT = 3, 0.5  # doublets have twice the DNA, which is 0.7 after the arcsinh
+_OUTLYING_SHARE, _ENRICHMENT = 0.3, 3
+
+
+def confounding(study: Study, clouds: Sequence[FileCloud]) -> list[str]:
+    """Acquisition dates, instruments and voltages that follow the group."""
+    # Facts that split the samples alike, as a day's voltages do, make one finding.
+    alike = defaultdict(list)
+    for fact in dict.fromkeys(fact for cloud in clouds for fact in cloud.acquisition):
+        values = [cloud.acquisition.get(fact, "not recorded") for cloud in clouds]
+        first: dict[str, int] = {}
+        split = tuple(first.setdefault(value, len(first)) for value in values)
+        if len(first) > 1:
+            alike[split].append(("acquisition date" if fact == "date" else fact, values))
+    facts = {}
+    for (name, values), *others in alike.values():
+        facts[f"{name} (and {joined((other for other, _ in others), 3)})" if others else name] = values
+    return list(study.follows_group(facts)) if facts else []
+
+
+def suspect_regions(study: Study, clouds: Sequence[FileCloud]) -> dict[int, str]:
+    """The regions that stand out on a viability, DNA or bead channel, each with how it does."""
+    monitored = [(cloud, monitors) for cloud in clouds if (monitors := cloud.monitors()) is not None]
+    if not monitored:
+        return {}
+    cells, readings = [], []
+    for cloud, monitors in monitored:
+        rows = evenly_spaced(cloud.n_rows, min(cloud.n_rows, _MONITORED_CELLS // len(monitored) + 1))
+        cells.append(cloud.take(rows))
+        readings.append(monitors.take(rows))
+    regions, levels = study.region_of(np.concatenate(cells)), np.concatenate(readings)
+    levels -= np.median(levels, axis=0)
+    limits = np.maximum(_OUTLYING_SPREADS * 1.4826 * np.median(np.abs(levels), axis=0), _LEAST_SHIFT)
+    channels, found = monitored[0][1].columns or (), {}
+    for region in study.regions.index:
+        inside = regions == region
+        if min(inside.sum(), (~inside).sum()) < _FEWEST_CELLS:
+            continue
+        for side, outlying in ("high", levels > limits), ("low", levels < -limits):
+            here, elsewhere = outlying[inside].mean(axis=0), outlying[~inside].mean(axis=0)
+            excess = np.where(here >= _OUTLYING_SHARE, here - _ENRICHMENT * elsewhere, 0)
+            if excess[worst := excess.argmax()] > 0:
+                found[region] = (
+                    f"{percent(here[worst])} of its cells are unusually {side} in {channels[worst]}, "
+                    f"against {percent(elsewhere[worst])} of other cells"
+                )
+                break
+    return found
+
+
+def file_warnings(clouds: Sequence[FileCloud], limit: int = 3) -> list[str]:
+    """The warnings of the first few files that have any, and the names of the other such files."""
+    warned = [cloud for cloud in clouds if cloud.quality().warnings]
+    shown = warned if len(warned) <= limit + 1 else warned[:limit]
+    found = [warning for cloud in shown for warning in cloud.quality().warnings]
+    if rest := warned[len(shown) :]:
+        found.append(f"{len(rest)} more files have such warnings: {joined(cloud.name for cloud in rest)}.")
+    return found
+
+
+def shares_kept(clouds: Sequence[FileCloud]) -> list[str]:
+    """What the filters on events leave of the samples, if there are filters."""
+    if not clouds[0].panel.keep:
+        return []
+    qualities = {cloud.name: cloud.quality() for cloud in clouds}
+    if len(clouds) <= 8:
+        each = (
+            f"{percent(q.share_kept)} of {name} ({counted(q.n_kept, 'event')})"
+            for name, q in qualities.items()
+        )
+        return [f"The filters keep {joined(each)}."]
+    ordered = sorted((quality.share_kept, name) for name, quality in qualities.items())
+    (least, poorest), (median, _), (most, _) = ordered[0], ordered[len(ordered) // 2], ordered[-1]
+    return [
+        f"The filters keep from {percent(least)} ({poorest}) to {percent(most)} of each sample's events; "
+        f"the median is {percent(median)}."
+    ]

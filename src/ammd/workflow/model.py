@@ -1,0 +1,99 @@
+"""A saved classifier with its preprocessing, and what it says of new files."""
+
+from __future__ import annotations
+
+import logging
+import warnings
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ammd.cohort.model import CohortModel
+from ammd.io import Panel, open_clouds
+from ammd.io.filters import find_column
+from ammd.io.model import MODEL_NAME, damaged, read_model, write_model
+from ammd.io.opening import is_path
+from ammd.workflow import flags
+
+if TYPE_CHECKING:
+    from ammd.cohort.passes import Progress
+
+_log = logging.getLogger("ammd")
+
+
+def save_model(path: Path, model: CohortModel | None, panel: Panel, sample_column: str | None) -> None:
+    state, arrays = (None, {}) if model is None else model.to_state()
+    write_model(path, {"panel": panel.to_dict(), "sample_column": sample_column, "classifier": state}, arrays)
+
+
+def load_model(place: Path) -> tuple[CohortModel, Panel, str | None]:
+    """The classifier, panel and sample column in a model file, or in a folder of results."""
+    path = place / MODEL_NAME if place.is_dir() else place
+    if not path.is_file():
+        raise ValueError(f"There is no model at {path}. Give the folder that `ammd compare --out` wrote.")
+    header, arrays = read_model(path)
+    try:
+        panel, sample_column = Panel.from_dict(header["panel"]), header["sample_column"]
+        if header["classifier"] is not None:
+            return CohortModel.from_state(header["classifier"], arrays), panel, sample_column
+    except (ValueError, KeyError, TypeError) as error:
+        raise damaged(path, error) from None
+    raise ValueError(f"{path} has no classifier: rerun `ammd compare` with a --group column of categories.")
+
+
+def predict(
+    model: str | PathLike[str],
+    files: Any,
+    *,
+    sample: str | None = None,
+    cache: str | PathLike[str] | None = None,
+    progress: Progress | None = None,
+) -> list[dict[str, Any]]:
+    """Classify new samples with a saved model, as `ammd predict` does. They are read as its own were.
+
+    Parameters
+    ----------
+    model
+        A folder that `compare` wrote, or the model file in it.
+    files
+        Files, a folder of them, or a long table or AnnData.
+    sample
+        The column that names the samples within a file; by default, the one that the study had.
+    cache, progress
+        As in `compare_groups`.
+
+    Returns
+    -------
+    list of dict
+        For each sample: `file`, `sample`, `label`, `probabilities` by group, `novel` (whether it is unlike
+        all the training samples), `novelty` (1 is typical), and `regions`, which holds each region's part
+        in the log-odds of the label, largest first.
+    """
+    classifier, panel, trained_on = load_model(Path(model))
+    if isinstance(files, Sequence) and not is_path(files) and len(files) == 1:
+        files = files[0]  # which may be a folder
+    clouds = open_clouds(files, sample=sample, panel=panel)[1]
+    if sample is None and trained_on is not None:
+        split = [find_column(trained_on, cloud.source.annotation_columns) for cloud in clouds]
+        if any(split):
+            clouds = open_clouds(files, sample=trained_on, panel=panel)[1]
+    prediction = classifier.predict(clouds, progress=progress, cache=cache)
+    for sentence in flags.shares_kept(clouds):
+        _log.info(sentence)
+    for warning in flags.file_warnings(clouds, len(clouds)):
+        warnings.warn(warning, stacklevel=2)
+    given = [files] if is_path(files) else files if isinstance(files, Sequence) else []
+    typed = {Path(file).absolute(): str(file) for file in given if is_path(file)}
+    return [
+        {
+            "file": cloud.path and typed.get(cloud.path.absolute(), str(cloud.path)),
+            "sample": cloud.name,
+            "label": prediction.labels.tolist()[row],
+            "probabilities": prediction.probabilities.iloc[row].to_dict(),
+            "novel": bool(prediction.novel[row]),
+            "novelty": float(prediction.novelty[row]),
+            "regions": prediction.contributions.iloc[row].sort_values(key=abs, ascending=False).to_dict(),
+        }
+        for row, cloud in enumerate(clouds)
+    ]

@@ -1,0 +1,98 @@
+"""From a few files to a test of whether their rows differ."""
+
+from __future__ import annotations
+
+import logging
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import ammd
+from ammd.io import open_clouds
+from ammd.io.outputs import check_file, write_file
+from ammd.report import is_test_report
+from ammd.words import counted
+from ammd.workflow import flags
+
+if TYPE_CHECKING:
+    from ammd.inference.result import TestResult
+    from ammd.io import ReadOptions
+
+_log = logging.getLogger("ammd")
+
+_TUBES = (
+    "This compares these tubes, not their conditions: two tubes of one condition usually differ too. "
+    "To test conditions, give `ammd compare` several subjects for each."
+)
+_USUAL_PERMUTATIONS, _MOST_PERMUTATIONS = 999, 1_000_000
+
+
+def permutations_for(level: float, given: int | None) -> int:
+    """How many relabellings let the p-value fall to `level`, so that an alarm set there can ring."""
+    least = 1 / _MOST_PERMUTATIONS
+    if not least <= level < 1:
+        raise ValueError(
+            f"--fail-at must be a p-value from {least:g} to below 1, such as 0.01; got {level:g}."
+        )
+    if given is None:
+        return max(_USUAL_PERMUTATIONS, min(math.ceil(10 / level), _MOST_PERMUTATIONS) - 1)
+    if 1 / (given + 1) > level:
+        raise ValueError(f"With {counted(given, 'permutation')}, p can never fall to {level:g}. Give more.")
+    return given
+
+
+def compare_files(
+    files: Sequence[Path], *, sample: str | None, report: Path | None, read: ReadOptions, **options: Any
+) -> TestResult:
+    """Test whether the files' rows share one distribution. `options` go to the test; None is its default."""
+    if len(files) < 2 and sample is None:
+        raise ValueError("Give two or more files, or one table and --sample with the column that splits it.")
+    if report is not None:
+        check_file(report, is_ours=is_test_report)
+    panel, clouds = open_clouds(files, sample=sample, **read)
+    if len(clouds) < 2:
+        raise ValueError(f"The column {sample!r} has only one value, so there is nothing to compare.")
+    reading = [*panel.describe(), *flags.shares_kept(clouds)]
+    for sentence in reading:
+        _log.info(sentence)
+    test = ammd.two_sample_test if len(clouds) == 2 else ammd.k_sample_test
+    result = test(*clouds, **{name: value for name, value in options.items() if value is not None})
+    if panel.cytometry:
+        result = replace(result, notes=(*result.notes, _TUBES))
+    doubts = flags.file_warnings(clouds, len(clouds))
+    for warning in doubts:
+        warnings.warn(warning, stacklevel=2)
+    if report is not None:
+        from ammd.report.samples import samples_report  # Matplotlib is slow to import
+
+        settings = {
+            "files": [file.name for file in files],
+            "sample_column": sample,
+            "seed": options.get("rng"),
+        }
+        page = samples_report(result, flags=doubts, reading=reading, settings=settings)
+        write_file(report, page, is_ours=is_test_report)
+    return result
+
+
+def summary(result: TestResult) -> dict[str, Any]:
+    """What `ammd test --json` prints."""
+    differences = result.differences
+    columns = zip(result.columns, differences.column_scores, differences.column_pvalues, strict=True)
+    return {
+        "statistic": result.statistic,
+        "pvalue": result.pvalue,
+        "at_floor": result.at_floor,
+        "n_permutations": len(result.null_distribution),
+        "method": result.method,
+        "scale": result.scale,
+        "samples": dict(zip(result.names, result.sizes, strict=True)),
+        "top_columns": result.top_columns,
+        "columns": {name: {"share": share, "pvalue_adjusted": p} for name, share, p in columns},
+        "pairs": [pair._asdict() for pair in result.pairs],
+        "notes": result.notes,
+        "version": ammd.__version__,
+    }
