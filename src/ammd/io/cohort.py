@@ -37,7 +37,7 @@ class Listing(NamedTuple):
     owner: str
     sources: Mapping[str, Source]  # of the samples that could be opened
     table: pd.DataFrame
-    varying: Sequence[str]  # columns that differ within a sample
+    varying: Mapping[str, str]  # columns that vary within a sample, each with such a sample
     notes: list[str]
 
 
@@ -82,12 +82,12 @@ def list_samples(
             items = dict(zip(opening.sample_names(files), files, strict=True))
             notes = [f"Not read as samples: {listed(other.name for other in others)}."] if others else []
             table = pd.DataFrame(index=list(items))
-            return Listing(f"The folder {path}", open_sources(items, draft, faults), table, (), notes)
+            return Listing(f"The folder {path}", open_sources(items, draft, faults), table, {}, notes)
         if path and path.is_file() and sheet.is_sheet(path):
             read = sheet.read_sheet(path, sample, faults)
             sources = open_sources(read.files, draft, faults, read.datasets)
             return Listing(
-                path.name, sources, pd.DataFrame(read.columns, list(read.names), dtype=object), (), read.notes
+                path.name, sources, pd.DataFrame(read.columns, list(read.names), dtype=object), {}, read.notes
             )
     except OSError as error:
         raise ValueError(f"{error.filename} cannot be read: {error.strerror}.") from None
@@ -104,11 +104,11 @@ def list_samples(
         notes = [f"The column {sample!r} names the samples (--sample overrides this)."]
     if sample is None and alone:
         (name,) = opening.sample_names([data])
-        return Listing(whole.name, {name: whole}, pd.DataFrame(index=[name]), (), [])
+        return Listing(whole.name, {name: whole}, pd.DataFrame(index=[name]), {}, [])
     if sample is None:
         raise ValueError(
-            f"{whole.name} is not a cohort. Give a folder, a sample sheet with a column 'file', or --sample "
-            f"with the column that names each row's sample. Its columns: {quoted(whole.annotation_columns) or 'none'}."
+            f"{whole.name} is not a cohort. Give a folder, a sample sheet with a column 'file', or "
+            "--sample with the column that names each row's sample. "
+            f"Its columns are {quoted(whole.annotation_columns) or 'none'}."
         )
-    parts, table = opening.split(whole, sample)
-    return Listing(whole.name, parts, table, [c for c in whole.annotation_columns if c not in table], notes)
+    return Listing(whole.name, *opening.split(whole, sample), notes)

@@ -2,24 +2,56 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ammd.io import delimited, names
+from ammd.io import names
 from ammd.io.faults import quoted
+from ammd.io.formats import cells
+from ammd.io.formats.numbers import is_number, to_numbers
+from ammd.io.transform import BLOCK_VALUES
+
+MAX_SPILLOVER_CHANNELS = 1000
 
 
 class Unmixing(NamedTuple):
     channels: list[int]  # positions in the file, in the matrix's order
     inverse: np.ndarray
 
+    def weights(self, wanted: Sequence[int]) -> tuple[list[int], np.ndarray | None]:
+        """The channels to read, `wanted` first, and the matrix from them to the compensated `wanted`."""
+        columns = [column for column, channel in enumerate(wanted) if channel in self.channels]
+        if not columns:
+            return list(wanted), None
+        inverse = self.inverse[:, [self.channels.index(wanted[column]) for column in columns]]
+        spilling = np.array(self.channels)[inverse.any(axis=1)].tolist()
+        inputs = [*wanted, *(channel for channel in spilling if channel not in wanted)]
+        weights = np.eye(len(inputs), len(wanted))
+        weights[:, columns] = 0
+        weights[np.ix_([inputs.index(channel) for channel in spilling], columns)] = inverse[
+            inverse.any(axis=1)
+        ]
+        return inputs, weights
+
+
+def mixed(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """values @ weights, summed in float64 because bright channels cancel, and stored like `values`."""
+    if weights is None:
+        return values
+    result, step = np.empty((len(values), weights.shape[1]), values.dtype), BLOCK_VALUES // len(weights) + 1
+    with np.errstate(all="ignore"):
+        for start in range(0, len(values), step):
+            result[start : start + step] = values[start : start + step].astype(np.float64) @ weights
+    return result
+
 
 @lru_cache(maxsize=64)
 def unmixing(spillover: str, channels: tuple[names.Channel, ...]) -> Unmixing | str:
-    """What compensates these channels, or the reason that nothing needs to. `spillover` is as FCS writes it."""
+    """What compensates these channels, or the reason that nothing needs to. `spillover` is as in FCS."""
     if not spillover.strip("0, "):
         return "there is no spillover matrix"
     count, *fields = (field.strip() for field in spillover.rstrip(", ").split(","))
@@ -27,17 +59,23 @@ def unmixing(spillover: str, channels: tuple[names.Channel, ...]) -> Unmixing | 
     detectors, numbers = fields[:size], fields[size:]
     if size and len(fields) == size:
         return "the spillover matrix holds names and no numbers"
-    if size and len(fields) == size * size and all(map(delimited.is_number, fields)):
+    if size and len(fields) == size * size and all(map(is_number, fields)):
         return "the spillover matrix names no channels"
 
+    if size > MAX_SPILLOVER_CHANNELS:
+        raise ValueError(
+            f"the spillover matrix has {size} channels, and the limit is {MAX_SPILLOVER_CHANNELS}"
+        )
     positions = [_find(detector, channels) for detector in detectors]
-    if any(map(names.is_compensated, detectors)) or any(c.compensated for c in channels):
-        if any(position is None or channels[position].compensated for position in positions):
-            return "the channels are compensated already"
+    exported = any(map(names.is_compensated, detectors)) or any(c.compensated for c in channels)
+    if exported and any(position is None or channels[position].compensated for position in positions):
+        return "the channels are compensated already"
     if missing := [
         detector for detector, position in zip(detectors, positions, strict=True) if position is None
     ]:
         raise ValueError(f"the spillover matrix names {quoted(missing)}, which the file lacks")
+    if len(numbers) == 2 * size * size:  # written with decimal commas
+        numbers = [f"{whole}.{fraction}" for whole, fraction in zip(numbers[::2], numbers[1::2], strict=True)]
     try:
         matrix = np.array(numbers, np.float64).reshape(size, size)
     except ValueError:
@@ -46,35 +84,39 @@ def unmixing(spillover: str, channels: tuple[names.Channel, ...]) -> Unmixing | 
         return "the spillover matrix shows no spillover"
     if np.allclose(np.diag(matrix), 100):
         matrix /= 100
-    if len(set(positions)) < size or not np.isfinite(matrix).all() or np.linalg.cond(matrix) > 1e8:
+    if len(set(positions)) < size or not np.abs(matrix).max() < 1e8 or np.linalg.svdvals(matrix)[-1] < 1e-8:
         raise ValueError("the spillover matrix cannot be inverted")
     return Unmixing([position for position in positions if position is not None], np.linalg.inv(matrix))
 
 
 def _find(name: str, channels: tuple[names.Channel, ...]) -> int | None:
-    for found in (
-        [i for i, channel in enumerate(channels) if channel.detector == name],
-        [i for i, channel in enumerate(channels) if names.fold(channel.detector) == names.fold(name)],
-        [i for i, channel in enumerate(channels) if channel.marker == name],
-        [i for i in range(len(channels)) if str(i + 1) == name],  # Beckman Coulter numbers them
+    for matches in (
+        lambda i, channel: channel.detector == name,
+        lambda i, channel: names.fold(channel.detector) == names.fold(name),
+        lambda i, channel: channel.marker == name,
+        lambda i, channel: str(i + 1) == name,  # Beckman Coulter numbers them
     ):
-        if len(found) == 1:
+        if len(found := [i for i, channel in enumerate(channels) if matches(i, channel)]) == 1:
             return found[0]
     return None
 
 
 def read_spillover(path: Path) -> str:
     """A matrix saved by FlowJo, R or pandas, in the form of the FCS keyword. Rows may be labelled."""
-    rows = delimited.read_cells(path)
-    start = next((i for i, row in enumerate(rows) if sum(map(delimited.is_number, row)) > 1), 0)
-    header = [cell.lstrip("# ").split(" :: ")[0] for cell in rows[start - 1] if cell] if start else []
-    body = [[cell for cell in row if cell] for row in rows[start:]]
-    size = len(body)
-    header = header[-size:]
-    values = delimited.to_numbers([cell for row in body for cell in row[-size:]], path.name)
-    if size < 2 or len(header) != size or len(values) != size * size or None in values:
-        raise ValueError(f"{path.name} must hold a square spillover matrix under a header of detector names.")
-    matrix, labels = np.reshape(np.array(values), (size, size)), [row[0].split(" :: ")[0] for row in body]
-    if sorted(labels) == sorted(header):
-        matrix = matrix[[labels.index(name) for name in header]]
-    return ",".join([str(size), *header, *map(repr, matrix.ravel().tolist())])
+    rows = [[cell.lstrip("# ").split(" :: ")[0] for cell in row] for row in cells.read_cells(path)]
+    start = next((i for i, row in enumerate(rows) if sum(map(is_number, row)) > 1), 0)
+    header, body = rows[start - 1] if start else [], rows[start:]
+    header = [""] * (len(body[0]) - len(header) if body else 0) + header  # R gives its row names no heading
+    columns = list(zip(header, *body, strict=False))
+    numeric = {name: texts for name, *texts in columns if name and all(map(is_number, texts))}
+    values = to_numbers([cell for texts in numeric.values() for cell in texts], path.name)
+    if len(body) < 2 or len(numeric) != len(body) or None in values:
+        raise ValueError(
+            f"{path.name} must hold a square matrix of numbers under a header of detector names."
+        )
+    matrix, keys = np.array(values).reshape(len(body), -1).T, [names.fold(name) for name in numeric]
+    for labels in ([names.fold(cell) for cell in column[1:]] for column in columns):
+        if sorted(labels) == sorted(keys):
+            matrix = matrix[[labels.index(key) for key in keys]]
+            break
+    return ",".join([str(len(body)), *numeric, *map(repr, matrix.ravel().tolist())])

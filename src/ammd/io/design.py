@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
-from ammd.io import delimited, names
+from ammd.io import names
 from ammd.io.faults import Faults, listed, quoted
 from ammd.io.filters import find_column
+from ammd.io.formats.numbers import to_numbers
 from ammd.io.sheet import SAMPLE_COLUMNS
 
 _SUBJECT = re.compile(
@@ -22,9 +23,9 @@ _MOST_GROUPS = 6
 
 
 class Columns:
-    """A table of text with a row for each sample. Faults and choices are gathered as columns are asked for."""
+    """A table of text with a row for each sample. Faults and notes gather as columns are asked for."""
 
-    def __init__(self, table: pd.DataFrame, owner: str, varying: Sequence[str], faults: Faults) -> None:
+    def __init__(self, table: pd.DataFrame, owner: str, varying: Mapping[str, str], faults: Faults) -> None:
         self.table, self.owner, self.varying, self.faults = table, owner, varying, faults
         self.notes: list[str] = []
 
@@ -38,7 +39,8 @@ class Columns:
             )
         elif column in self.varying:
             self.faults.append(
-                f"The {purpose} must be constant within a sample, but {column!r} of {self.owner} is not."
+                f"The {purpose} must be constant within a sample, but {column!r} of {self.owner} "
+                f"varies within {self.varying[column]!r}."
             )
         elif blank := list(self.table.index[self.table[column] == ""]):
             self.faults.append(f"{self.owner} has no {column} for {listed(blank)}.")
@@ -53,7 +55,7 @@ class Columns:
     def _in_one_spelling(self, cells: pd.Series) -> pd.Series:
         spellings = defaultdict(list)
         for label in cells.value_counts(sort=False).sort_values(ascending=False, kind="stable").index:
-            spellings[" ".join(label.casefold().split())].append(label)
+            spellings[names.spelling(label)].append(label)
         for alike in spellings.values():
             if len(alike) > 1:
                 self.notes.append(f"In {cells.name!r}, {quoted(alike)} are taken to be the same.")
@@ -64,7 +66,7 @@ class Columns:
         if (cells := self._cells(name, purpose)) is None:
             return None
         with self.faults.gathered():
-            numbers = delimited.to_numbers(list(cells), f"column {cells.name!r} of {self.owner}")
+            numbers = to_numbers(list(cells), f"column {cells.name!r} of {self.owner}")
             found = [number for number in numbers if number is not None and np.isfinite(number)]
             levels = len(set(found))
             # Few values that each come up again and again are codes or doses, and each is a group.
@@ -90,7 +92,7 @@ class Columns:
         for column in plain + [
             column for column in self.table.columns if names.fold(column) in SAMPLE_COLUMNS
         ]:
-            known = self.table[column][self.table[column] != ""].str.casefold()
+            known = self.table[column][self.table[column] != ""].map(names.spelling)
             # A yes-or-no column such as "patient" says who is ill, and not who is who.
             if not known.duplicated().any() or set(known) <= {"yes", "no", "y", "n", "true", "false"}:
                 continue
@@ -102,7 +104,8 @@ class Columns:
                 return self._in_one_spelling(self.table[column]) if len(known) == len(self.table) else None
             elif column != group.name:
                 self.notes.append(
-                    f"Samples with the same {column!r} are treated as one subject's (--subject none overrides this)."
+                    f"Samples with the same {column!r} are treated as one subject's "
+                    "(--subject none overrides this)."
                 )
                 return self.labels(column, "subject")
         return None

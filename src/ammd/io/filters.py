@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ammd.io.delimited import to_numbers
 from ammd.io.faults import quoted
+from ammd.io.formats.numbers import to_numbers
 from ammd.io.names import fold
-from ammd.io.source import Source, Subset
+from ammd.io.source import Source
 
 _COMPARISONS = {
     "<=": operator.le,
@@ -67,6 +67,13 @@ def find_column(name: str, columns: tuple[str, ...] | list[str]) -> str | None:
 
 def passes_annotation(rule: Rule, source: Source, column: str) -> np.ndarray:
     """Which events pass a rule about a column of text or of `obs`."""
+    whole = source.whole
+    if rule not in whole.memo:
+        whole.memo[rule] = _passes_annotation(rule, whole, column, has_samples=whole is not source)
+    return whole.memo[rule][source.positions(slice(0, source.n_events))].copy()
+
+
+def _passes_annotation(rule: Rule, source: Source, column: str, *, has_samples: bool) -> np.ndarray:
     cells = source.annotations([column])[column].cat
     levels = list(cells.categories)
     if rule.is_threshold:
@@ -74,11 +81,10 @@ def passes_annotation(rule: Rule, source: Source, column: str) -> np.ndarray:
         if np.isnan(numbers).all():
             raise ValueError(f"The filter '{rule}' compares numbers, but {column!r} holds text.")
         return rule.passes(numbers)[cells.codes]
-    wanted = {value.strip().casefold() for value in rule.value.split("|")}
+    wanted = {value.strip().casefold().removesuffix(".0") for value in rule.value.split("|")}
     known = [level.casefold().removesuffix(".0") for level in levels]
-    wanted = {value.removesuffix(".0") for value in wanted}
     # One file may lack a cell type. A whole study that lacks it points to a slip of the keyboard.
-    if isinstance(source, Subset) and (unknown := wanted - set(known)):
+    if has_samples and (unknown := wanted - set(known)):
         raise ValueError(
             f"The filter '{rule}' names {quoted(sorted(unknown))}, but {column!r} holds only "
             f"{quoted(filter(None, levels))}."

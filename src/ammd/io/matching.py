@@ -11,7 +11,7 @@ from ammd.io import names
 from ammd.io.faults import Faults, listed, quoted
 from ammd.io.names import Channel
 from ammd.io.panel import Entry
-from ammd.io.source import Source, Subset
+from ammd.io.source import Source
 
 TEXT = "not numbers"
 
@@ -102,10 +102,11 @@ def gather(entries: tuple[Entry, ...], sources: Sequence[Source], cytometry: boo
 
 def mismatches(entries: tuple[Entry, ...], sources: Sequence[Source], *, by_detector: bool) -> Faults:
     """Every used channel that a file lacks and, with `by_detector`, every detector with two markers."""
-    faults, lacking = Faults(), defaultdict(dict[str, None])
+    faults = Faults()
+    lacking: dict[int, dict[str, None]] = defaultdict(dict)
     carried: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
     spelled: dict[str, str] = {}
-    for source in dict.fromkeys(s.whole if isinstance(s, Subset) else s for s in sources):
+    for source in dict.fromkeys(source.whole for source in sources):
         with faults.gathered():
             for index, position in enumerate(positions(entries, source)):
                 if position is None and entries[index].use:

@@ -1,6 +1,7 @@
 """What a channel's name says about it. Values play no part here."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
@@ -11,32 +12,34 @@ UNCOMPENSATED_TWIN = "twin of a compensated channel"
 MONITORS = ("viability", "DNA", "beads")
 
 _ELEMENT = (
-    "(?:Y|Ru|Rh|Pd|Ag|Cd|In|Sn|Sb|Te|I|Xe|Cs|Ba|La|Ce|Pr|Nd|Sm|Eu|Gd|Tb|Dy|Ho|Er|Tm|Yb|Lu|Os|Ir|Pt|Au|Pb|Bi)"
+    "(?:Ru|Rh|Pd|Ag|Cd|In|Sn|Sb|Te|Xe|Cs|Ba|La|Ce|Pr|Nd|Sm|Eu|Gd|Tb|Dy|Ho|Er|Tm|Yb|Lu|Os|Ir|Pt|Au|Pb|Bi)"
 )
-_MASS = r"(?:89|1\d\d|20\d)"
+_MASS = r"(?:1\d\d|20\d)"
 # CD112 is an antigen and Cd112 a metal, so cadmium needs its own letter case or the "Di" ending.
 _METAL = re.compile(
-    rf"(?<![a-z\d])(?:{_MASS}{_ELEMENT}(?:D[id])?|{_ELEMENT}{_MASS}D[id]|(?!(?-i:CD|cd)){_ELEMENT}{_MASS})"
-    r"(?![a-z\d])|(?<=\))D[id]$",
+    rf"(?<![a-z\d])(?:(?:{_MASS}{_ELEMENT}|89Y|Y89|127I|I127)(?:D[id])?|{_ELEMENT}{_MASS}D[id]"
+    rf"|(?!(?-i:CD|cd)){_ELEMENT}{_MASS})(?![a-z\d])|(?<=\))D[id]$",
     re.IGNORECASE,
 )
-_COMPENSATED = re.compile(r"^(?:FJ)?Comp[-_.]", re.IGNORECASE)
+_COMPENSATED = re.compile(r"^(?:FJ)?Comp[-_.]|^<(?=.+>$)|(?<=.)>$", re.IGNORECASE)  # FlowJo 9 writes <FITC-A>
 
 # Matched against lower-case words with single spaces, metals removed. The first that matches wins.
 _ROLES = {
-    TIME: r"^(computed |hdr )?time( lsw| msw| stamp|stamp| \d.*)?$|^hdr t$",
+    TIME: r"^(computed |hdr |delta ?)?time ?(lsw|msw|stamp|s|ms|sec|a|h|\d.*)?$|^(hdr t|t[lm]sw)$",
     "event length": r"^(event|cell) ?length$",
-    "event number": r"^(event|cell) ?(count|number|num|no|id|index)$|^events?$|^hdr (ce|se|v)$",
+    "event number": r"^(event|cell) ?(count|number|num|no|id|index)$|^(events?|index|hdr (ce|se|v))$",
     "Gaussian parameter": r"^(center|offset|residual|amplitude)$",
-    "pulse shape": r"^(pulse )?width$|^doublet$",
+    "pulse width": r"^(pulse )?width$|^doublet$",
     "barcode": r"\b(bc|mcb) ?\d+\b|^bc$|barcod|^(bc )?(separation|mahalanobis) dist$",
     "beads": r"\bbeads?(\b|\d|dist)|^eq ?\d*( \d)?$",
     "viability": r"viab|\b(live|dead|livedead|l d|ld|cisplatin|cispt|zombie|7 ?aad|dapi|fv[sd] ?\d*)\b"
-    r"|\b(sytox|ghost|viakrome|propidium)|^pi( [ahw])?$",
+    r"|\b(sytox|ghost|viakrome|viadye|propidium)|^(pi|aqua|vivid)( [ahw])?$",
     "DNA": r"(?<!anti )\bdna ?\d?\b(?! pk)|intercalator|\biridium\b|hoechst|\bdraq ?\d",
     "background": r"bckg|^background$",
-    "annotation": r"^(file|sample) ?(id|number|num|no|index)$|^ammd ",
-    SCATTER: r"^(\w{1,6} )?v?(fsc|ssc)\d?\b|^(fs|ss)\d?\b|\b(forward|side) scatter",
+    "annotation": r"^(file|sample|cluster) ?(id|number|num|no|index)$"
+    r"|^(ammd|flowsom|umap|(opt|t) ?sne) ?[ \d]"
+    r"|^(sort|tray|plate) ?(decisions?|classifier|index|x|y|location ?[xy])$",
+    SCATTER: r"^(\w{1,6} )?v?(fsc|ssc|bsc)\d?\b|^(fs|ss)\d?\b|\b(forward|side) scatter",
 }
 _TELLING = re.compile(
     r"\b(cd ?\d+[a-z]{0,2}|hla ?dr|ig[adegm]|c(c|xc)r\d|tcr\w*|foxp3|p ?stat\d|fl ?\d+ (a|h|w|lin|log|area|int)"
@@ -69,7 +72,12 @@ def words(name: str) -> str:
 
 def fold(name: str) -> str:
     """A name without its letter case, spacing and separators."""
-    return re.sub(r"[\s_./()-]+", "", name.casefold())
+    return re.sub(r"[\s_./()-]+", "", spelling(name))
+
+
+def spelling(label: str) -> str:
+    """What two typings of one label share: no letter case, doubled space or final full stop."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
 
 
 @lru_cache(maxsize=4096)
@@ -92,6 +100,10 @@ def has_metal(name: str) -> bool:
 
 def is_only_metal(name: str) -> bool:
     return has_metal(name) and not words(_METAL.sub("", name))
+
+
+def is_logarithm(name: str) -> bool:
+    return bool(re.search(r"log(10)?\W*$", name, re.IGNORECASE))
 
 
 @lru_cache(maxsize=4096)
@@ -155,8 +167,10 @@ def labels(channels: tuple[Channel, ...]) -> tuple[str, ...]:
 
 
 def made_unique(names: Sequence[str]) -> tuple[str, ...]:
-    taken, unique = Counter[str](), []
+    given, uses, unique = set(names), Counter[str](), []
     for name in names:
-        taken[name] += 1
-        unique.append(name if taken[name] == 1 else f"{name} ({taken[name]})")
+        uses[name] += 1
+        while uses[name] > 1 and f"{name} ({uses[name]})" in given:
+            uses[name] += 1
+        unique.append(name if uses[name] == 1 else f"{name} ({uses[name]})")
     return tuple(unique)

@@ -6,27 +6,27 @@ from collections import Counter
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ammd.io import names
-from ammd.io.arrays import AnnDataSource, FrameSource, NpySource
 from ammd.io.faults import quoted
-from ammd.io.fcs import FcsSource
 from ammd.io.filters import find_column
+from ammd.io.formats.arrays import AnnDataSource, FrameSource, NpySource
+from ammd.io.formats.cells import WORKBOOK_SUFFIXES
+from ammd.io.formats.fcs import FcsSource
 from ammd.io.panel import Panel
 from ammd.io.source import Source, Subset, evenly_spaced
 
 if TYPE_CHECKING:
     import pandas as pd
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat")
 _SUFFIXES = {
     **dict.fromkeys((".fcs", ".lmd"), "fcs"),
-    **dict.fromkeys(TEXT_SUFFIXES, "text"),
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".tab", ".dat"), "text"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **dict.fromkeys((".xlsx", ".xlsm"), "workbook"),
+    **dict.fromkeys(WORKBOOK_SUFFIXES, "workbook"),
     ".npy": "npy",
     ".h5ad": "h5ad",
 }
@@ -47,7 +47,7 @@ def stem(path: Path) -> str:
 
 
 def kind(path: Path) -> str:
-    """By the file's ending. Older cytometers end theirs with a well or a number, so FCS is also known by its start."""
+    """By the ending. Older cytometers end names with a well or a number, so FCS is also known by content."""
     found = _SUFFIXES.get(_split_suffix(path)[1], "")
     if found in ("", "text") and path.is_file():
         with path.open("rb") as file:
@@ -79,15 +79,10 @@ def open_source(item: Any, draft: Panel, name: str | None = None) -> Source:
     name = name or path.name
     try:
         if not path.is_file():
-            problem = (
-                "is a folder"
-                if path.is_dir()
-                else "is not a regular file"
-                if path.exists()
-                else "does not exist"
-            )
-            raise ValueError(f"{path} {problem}.")
+            raise ValueError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
         match kind(path):
+            case found if path.suffix.lower() == ".gz" and found not in ("text", ""):
+                raise ValueError(f"{name} is compressed, and only text is read that way. Unpack it first.")
             case "fcs":
                 return FcsSource(path, name, draft.dataset)
             case "npy":
@@ -99,53 +94,61 @@ def open_source(item: Any, draft: Panel, name: str | None = None) -> Source:
                     f"{name} is a workbook, which can only be a sample sheet. Save its rows as CSV."
                 )
             case other:
-                from ammd.io.tables import ParquetSource, TextSource  # Arrow is slow to import
+                from ammd.io.formats.tables import ParquetSource, TextSource  # Arrow is slow to import
 
                 return (ParquetSource if other == "parquet" else TextSource)(path, name)
     except OSError as error:
         raise ValueError(f"{path} cannot be read: {error.strerror or error}.") from None
 
 
-def split(whole: Source, sample: str) -> tuple[dict[str, Subset], pd.DataFrame]:
-    """Each sample's rows, in name order, and a table of the columns that are constant within every sample."""
+class Split(NamedTuple):
+    samples: dict[str, Subset]  # in name order
+    table: pd.DataFrame  # the columns that are constant within every sample, as text
+    varying: dict[str, str]  # the other columns, each with a sample in which it varies
+
+
+def split(whole: Source, sample: str) -> Split:
+    """Divide a long table or an AnnData by the column that names each row's sample."""
     import pandas as pd
 
-    column = find_column(sample, whole.annotation_columns)
+    samples, codes = _sample_codes(whole, sample)
+    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    firsts = np.array([rows[0] for rows in groups])
+    varying: dict[str, str] = {}
+    for name, rows in zip(samples[:20], groups, strict=False):
+        varying = dict.fromkeys(whole.varying(rows[evenly_spaced(len(rows), 20)]), name) | varying
+    constant = {}
+    for column, cells in whole.annotations([c for c in whole.annotation_columns if c not in varying]).items():
+        spellings = np.unique([names.spelling(level) for level in cells.cat.categories], return_inverse=True)
+        values = spellings[1][cells.cat.codes.to_numpy()]
+        if (odd := np.flatnonzero(values[firsts][codes] != values)).size:
+            varying[column] = samples[codes[odd[0]]]
+        else:
+            constant[column] = cells.iloc[firsts].to_numpy(object)
+    parts = {
+        name: Subset(whole, rows, name, tuple(constant)) for name, rows in zip(samples, groups, strict=True)
+    }
+    in_order = {column: varying[column] for column in whole.annotation_columns if column in varying}
+    return Split(parts, pd.DataFrame(constant, samples, dtype=object), in_order)
+
+
+def _sample_codes(whole: Source, sample: str) -> tuple[list[str], np.ndarray]:
+    name, column = whole.name, find_column(sample, whole.annotation_columns)
     if column is None:
         raise ValueError(
-            f"{whole.name} has no column {sample!r}. It has {quoted(whole.annotation_columns) or 'none'}."
+            f"{name} has no column {sample!r}. It has {quoted(whole.annotation_columns) or 'none'}."
         )
     if whole.n_events == 0:
-        raise ValueError(f"{whole.name} is empty: it has no rows.")
+        raise ValueError(f"{name} is empty: it has no rows.")
     cells = whole.annotations([column])[column].cat.remove_unused_categories()
     if (blank := np.flatnonzero(cells == "")).size:
         raise ValueError(
-            f"{whole.name} has no {column} in {whole.place(blank[0])}, and in {len(blank)} rows in all."
+            f"{name} has no {column} in {whole.place(blank[0])}, and in {len(blank)} rows in all."
         )
-    codes = cells.cat.reorder_categories(sorted(cells.cat.categories)).cat.codes.to_numpy()
     samples = sorted(cells.cat.categories)
     if len(samples) > max(1, whole.n_events / 2):
         raise ValueError(
-            f"{column!r} cannot name the samples of {whole.name}: most of its values have one row."
+            f"{column!r} cannot divide {name} into samples: most of its values have one row. "
+            "If this is a sample sheet, it needs a column 'file' or 'file_name'."
         )
-    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    firsts = np.array([rows[0] for rows in groups])
-
-    # A glance at a few rows rules out the measurements, which need not be read again as text.
-    varying: set[str] = set()
-    for rows in groups[:20]:
-        values = whole.stored(rows[evenly_spaced(len(rows), 20)], range(len(whole.channels)))
-        differs = ((values != values[0]) & ~np.isnan(values)).any(axis=0)
-        varying |= {
-            " :: ".join(filter(None, whole.channels[position])) for position in np.flatnonzero(differs)
-        }
-    candidates = whole.annotations([name for name in whole.annotation_columns if name not in varying])
-    constant = [
-        name
-        for name, values in candidates.items()
-        if (v := values.cat.codes.to_numpy())[firsts][codes].tobytes() == v.tobytes()
-    ]
-    table = pd.DataFrame(candidates[constant].iloc[firsts].to_numpy(object), pd.Index(samples), constant)
-    return {
-        name: Subset(whole, rows, name, tuple(constant)) for name, rows in zip(samples, groups, strict=True)
-    }, table
+    return samples, cells.cat.reorder_categories(samples).cat.codes.to_numpy()

@@ -2,37 +2,17 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from os import PathLike
-from pathlib import Path
 from typing import Any, TypedDict
 
-from ammd.io import delimited, names
+from ammd.io import names
 from ammd.io.faults import Faults, listed
 from ammd.io.filters import parse_rule
-
-_HEADINGS = {
-    "marker": "marker",
-    "antigen": "marker",
-    "use": "use",
-    "markerclass": "use",
-    "cofactor": "cofactor",
-    "scale": "scale",
-    "aliases": "aliases",
-    "detectors": "detectors",
-    "fcscolname": "detectors",
-    "role": "role",
-}
-_YES_NO = dict.fromkeys(("yes", "y", "true", "1", "x", "type", "state"), True) | dict.fromkeys(
-    ("no", "n", "false", "0", "", "none"), False
-)
-_FORMULA = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 class ReadOptions(TypedDict, total=False):
@@ -61,6 +41,13 @@ class Entry:
     scale: float | None = None
     aliases: tuple[str, ...] = ()
     detectors: tuple[str, ...] = ()
+
+    @property
+    def formula(self) -> str:
+        if self.cofactor is None:
+            return "not chosen yet"
+        curve = f"arcsinh(x / {self.cofactor:g})" if self.cofactor else "x"
+        return curve if self.scale in (1, None) else f"{self.scale:g} * {curve}"
 
 
 @dataclass(frozen=True)
@@ -91,45 +78,41 @@ class Panel:
         """The viability, DNA and bead channels that are left out."""
         return tuple(e.name for e in self.entries if not e.use and e.role in names.MONITORS)
 
-    def describe(self) -> list[str]:
+    def describe(self, *, channels: bool = True) -> list[str]:
         """The choices, as sentences."""
-        noun = "channel" if self.cytometry else "column"
-        sentences = [
-            f"Using {len(self.used)} {noun}{'s' * (len(self.used) != 1)}: {listed(self.markers, 60)}."
-        ]
-        left_out, transforms = defaultdict(list), defaultdict(list)
-        for entry in self.entries:
-            if not entry.use:
-                left_out[entry.role].append(entry.name or "a column with no name")
-        if left_out:
+        sentences = [self._using(), self._left_out(), self._transforms()] if channels else []
+        if self.obsm:
+            sentences.append(f"Of AnnData, obsm[{self.obsm!r}] is read.")
+        elif self.layer:
             sentences.append(
-                f"Left out: {'; '.join(f'{listed(n)} ({role})' for role, n in left_out.items())}."
+                f"Of AnnData, {'X' if self.layer == 'X' else f'layers[{self.layer!r}]'} is read."
             )
-        for entry in self.used:
-            formula = f"arcsinh(x / {entry.cofactor:g})" if entry.cofactor else "x"
-            transforms[formula if entry.scale in (1, None) else f"{entry.scale:g} * {formula}"].append(
-                entry.name
-            )
-        if list(transforms) == ["x"]:
-            sentences.append("No transform is applied.")
-        elif len(transforms) == 1:
-            sentences.append(f"Transform: {next(iter(transforms))} for every {noun}.")
-        else:
-            sentences.append(
-                f"Transform: {'; '.join(f'{f} for {listed(n)}' for f, n in transforms.items())}."
-            )
-        if self.obsm or self.layer:
-            matrix = (
-                f"obsm[{self.obsm!r}]"
-                if self.obsm
-                else "X"
-                if self.layer == "X"
-                else f"layers[{self.layer!r}]"
-            )
-            sentences.append(f"Of AnnData, {matrix} is read.")
         if self.keep:
             sentences.append(f"Only events with {' and '.join(self.keep)} are kept.")
-        return [*sentences, *self.notes]
+        return [*filter(None, sentences), *self.notes]
+
+    def _using(self) -> str:
+        noun = ("channel" if self.cytometry else "column") + "s" * (len(self.used) != 1)
+        return f"Using {len(self.used)} {noun}: {listed(self.markers, 60)}."
+
+    def _left_out(self) -> str:
+        by_role = defaultdict(list)
+        for entry in self.entries:
+            if not entry.use:
+                by_role[entry.role].append(entry.name or "a column with no name")
+        reasons = "; ".join(f"{listed(found)} ({role})" for role, found in by_role.items())
+        return reasons and f"Left out: {reasons}."
+
+    def _transforms(self) -> str:
+        by_formula = defaultdict(list)
+        for entry in self.used:
+            by_formula[entry.formula].append(entry.name)
+        if len(by_formula) == 1:
+            (formula,) = by_formula
+            return (
+                "No transform is applied." if formula == "x" else f"Transform: {formula} for every channel."
+            )
+        return f"Transform: {'; '.join(f'{formula} for {listed(of)}' for formula, of in by_formula.items())}."
 
     def to_dict(self) -> dict[str, Any]:
         """For JSON."""
@@ -148,7 +131,7 @@ class Panel:
 
         try:
             entries = tuple(Entry(**frozen(entry)) for entry in fields["entries"])
-            panel = cls(**frozen(fields) | {"entries": entries})
+            panel = cls(**frozen({**fields, "entries": entries}))
             panel.check()
         except (TypeError, KeyError, AttributeError) as error:
             raise ValueError(f"The stored panel is damaged: {error!r}.") from None
@@ -169,101 +152,10 @@ class Panel:
                 faults.append(f"The panel lists {entry.name} twice.")
             seen |= {entry.name} if entry.use else set()
         if self.entries and not self.used:
-            faults.append(f"No column is left to use. {' '.join(self.describe()[1:2])}")
+            faults.append(f"No column is left to use. {self._left_out()}")
+        if self.dataset is not None and self.dataset < 1:
+            faults.append(f"Data sets are counted from 1, but {self.dataset} was asked for.")
         for rule in self.keep:
             with faults.gathered():
                 parse_rule(rule)
         faults.raise_any()
-
-    def to_csv(self) -> str:
-        """The panel file: settings, then a row for each channel."""
-        rows: list[list[Any]] = [
-            ["cytometry", {True: "yes", False: "no", None: ""}[self.cytometry]],
-            ["compensation", self.compensation],
-            *(["keep", rule] for rule in self.keep or [""]),
-            *([name, value] for name in ("obsm", "layer", "dataset") if (value := getattr(self, name))),
-            [],
-            ["marker", "use", "cofactor", "scale", "aliases", "detectors", "role"],
-        ]
-        for e in self.entries:
-            numbers = ["" if value is None else f"{value:.15g}" for value in (e.cofactor, e.scale)]
-            rows.append(
-                [
-                    e.name,
-                    "yes" if e.use else "no",
-                    *numbers,
-                    "|".join(e.aliases),
-                    "|".join(e.detectors),
-                    e.role,
-                ]
-            )
-        text = io.StringIO()
-        padded = ([*map(str, row), *[""] * (7 - len(row))] for row in rows)
-        csv.writer(text, lineterminator="\n").writerows(
-            [f"'{cell}" if cell.startswith(_FORMULA) else cell for cell in row] for row in padded
-        )
-        return text.getvalue()
-
-    @classmethod
-    def read(cls, path: str | PathLike[str]) -> Panel:
-        """A panel file. Only its `marker` column is needed: empty cofactors and scales are chosen later."""
-        path = Path(path)
-        cells = [[cell.removeprefix("'") for cell in row] for row in delimited.read_cells(path)]
-        if not (table := delimited.under_header(cells, ("marker", "antigen"))) or not table[1]:
-            raise ValueError(
-                f"The panel file {path.name} needs a column named 'marker', with a row for each."
-            )
-        header, body = table
-        rows = [
-            {_HEADINGS.get(names.fold(h), ""): cell for h, cell in zip(header, row, strict=True)}
-            for row in body
-        ]
-        settings = defaultdict(list)
-        for row in cells[: -len(body) - 1]:
-            if filled := [cell for cell in row if cell]:
-                settings[names.fold(filled[0])] += filled[1:]
-        first = {name: values[0] for name, values in settings.items() if values}
-
-        faults = Faults()
-
-        def choice(text: str, subject: str) -> bool:
-            if text.casefold() not in _YES_NO:
-                faults.append(f"In {path.name}, {subject} is {text!r}: write yes or no.")
-            return _YES_NO.get(text.casefold(), False)
-
-        def numbers(column: str) -> list[float | None]:
-            texts = [row.get(column, "") for row in rows]
-            values = delimited.to_numbers(texts, path.name)
-            for row, text, value in zip(rows, texts, values, strict=True):
-                if text and value is None:
-                    faults.append(
-                        f"In {path.name}, the {column} of {row['marker']} is {text!r}, not a number."
-                    )
-            return values
-
-        entries = []
-        for row, cofactor, scale in zip(rows, numbers("cofactor"), numbers("scale"), strict=True):
-            aliases, detectors = (
-                tuple(filter(None, map(str.strip, row.get(column, "").split("|"))))
-                for column in ("aliases", "detectors")
-            )
-            name = row["marker"] or next(iter(detectors), "")
-            use = choice(row.get("use", "yes"), f"'use' for {name}")
-            role = row.get("role") or names.role(names.Channel(name))
-            role = "by choice" if not use and role in (names.MARKER, names.SCATTER) else role
-            entries.append(Entry(name, use, role, cofactor, scale, aliases, detectors))
-        if not first.get("dataset", "1").isdecimal():
-            faults.append(f"In {path.name}, dataset is {first['dataset']!r}, not a whole number.")
-        cytometry = choice(first["cytometry"], "cytometry") if "cytometry" in first else None
-        faults.raise_any()
-        panel = cls(
-            tuple(entries),
-            cytometry,
-            first.get("compensation", "file"),
-            tuple(settings["keep"]),
-            first.get("obsm"),
-            first.get("layer"),
-            int(first["dataset"]) if "dataset" in first else None,
-        )
-        panel.check()
-        return panel

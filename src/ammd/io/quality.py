@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ammd.clouds import Cloud
 from ammd.io import names
+from ammd.io.events import Events
 from ammd.io.faults import listed
-from ammd.io.fcs import FcsSource
+from ammd.io.formats.fcs import FcsSource
 from ammd.io.source import evenly_spaced
-
-if TYPE_CHECKING:
-    from ammd.io.cloud import FileCloud
 
 _STRETCHES, _STRETCH_EVENTS, _FEWEST_EVENTS = 20, 100, 40
 _RATE_FACTOR, _SHIFT, _STANDARD_ERRORS = 3, 0.5, 6
@@ -55,29 +52,43 @@ def non_finite_warning(file: str, n_events: int, by_channel: dict[str, int]) -> 
     return f"{file} has non-finite values ({counts}), so {n_events} of its events are left out."
 
 
-def saturated(source: FcsSource, span: slice, channels: Sequence[int], keep: np.ndarray | None) -> np.ndarray:
-    """For each channel, the kept events whose stored value is the top of its range."""
-    counts = np.zeros(len(channels), int)
-    tops = np.array([source.parameters[channel].range for channel in channels])
-    values = source.stored(span, channels)
-    with np.errstate(over="ignore"):
-        rows, columns = np.divmod(np.flatnonzero(values >= (tops - 1).astype(values.dtype)), len(channels))
-    # A float may lie far above a range that means nothing, and then it was not cut off.
-    at_top = (values[rows, columns] <= tops[columns]) & (tops[columns] >= 255)
-    return counts + np.bincount(
-        columns[at_top if keep is None else at_top & keep[rows]], minlength=len(channels)
-    )
+def assess(events: Events, cloud: Cloud) -> Quality:
+    source = events.source
+    saturated = _saturated(events, source) if isinstance(source, FcsSource) else {}
+    unstable = _instability(events, cloud) if events.panel.cytometry else ""
+    return Quality(source.name, source.n_events, events.n_kept, *events.non_finite(), saturated, unstable)
 
 
-def instability(cloud: FileCloud) -> str:
+def _saturated(events: Events, source: FcsSource) -> dict[str, int]:
+    """For each used channel, the kept events whose stored value is the top of its range."""
+    tops = np.full(len(source.channels), np.inf)
+    for channel in events.used:
+        if (parameter := source.parameters[channel]).has_instrument_range and parameter.range < 1e30:
+            tops[channel] = parameter.range
+    counts = np.zeros(len(tops), int)
+    for span, kept in events.kept() if np.isfinite(tops).any() else ():
+        values = source.stored(span, range(len(tops)))[kept].ravel()
+        high = np.flatnonzero(values >= float(tops.min() - 1))
+        channels = high % len(tops)
+        # A float may lie above its range, and then it was not cut off there.
+        at_top = np.abs(values[high] - (tops[channels] - 0.5)) <= 0.5
+        counts += np.bincount(channels[at_top], minlength=len(tops))
+    return {
+        name: int(counts[at])
+        for name, at in zip(events.panel.markers, events.used, strict=True)
+        if counts[at]
+    }
+
+
+def _instability(events: Events, cloud: Cloud) -> str:
     """How the event rate or a marker strays in some twentieth of the kept events, or "" if neither does."""
-    source = cloud.source
+    source = events.source
     clocks = [index for index, channel in enumerate(source.channels) if names.role(channel) == names.TIME]
     per_stretch = min(_STRETCH_EVENTS, cloud.n_rows // _STRETCHES)
     if not clocks or per_stretch < _FEWEST_EVENTS:
         return ""
     rows = evenly_spaced(cloud.n_rows, per_stretch * _STRETCHES)
-    time = source.stored(cloud.events(rows), clocks[:1])[:, 0].astype(np.float64)
+    time = source.stored(events.positions(rows), clocks[:1])[:, 0].astype(np.float64)
     if not np.isfinite(time).all() or time.min() == time.max():
         return ""
     falls = np.diff(time) < 0
@@ -100,6 +111,6 @@ def instability(cloud: FileCloud) -> str:
     means, spread = values.mean(axis=1), np.sqrt(values.var(axis=1).mean(axis=0))
     shifts = np.abs(means - np.median(means, axis=0)).max(axis=0)
     limit = max(_SHIFT, _STANDARD_ERRORS / np.sqrt(per_stretch))
-    if moved := [cloud.panel.markers[column] for column in np.flatnonzero(shifts > limit * spread + 1e-9)]:
+    if moved := [events.panel.markers[column] for column in np.flatnonzero(shifts > limit * spread + 1e-9)]:
         faults.append(f"{listed(moved, 6)} shifted over time")
     return ", and ".join(faults)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from ammd.io import matching, names
-from ammd.io.choosing import Weighting, choose_channels, choose_values, draft_panel
+from ammd.io.choosing import Weighting, as_list, choose_channels, choose_values, draft_panel
 from ammd.io.cloud import FileCloud
 from ammd.io.faults import Faults
 from ammd.io.opening import is_path, open_source, sample_names, split
@@ -61,28 +61,21 @@ def settle(
     if not sources:
         return draft, []
     listed, found = list(sources.values()), Faults()
-    overridden = any(options.get(name) not in (None, [], ()) for name in options if name != "panel")
+    overridden = any(value is not None for name, value in options.items() if name != "panel")
     complete = draft.entries and all(e.cofactor is not None and e.scale is not None for e in draft.used)
     if complete and draft.cytometry is not None and not overridden and not is_path(options.get("panel")):
         panel, found = draft, matching.mismatches(draft.entries, listed, by_detector=False)
     else:
         panel, found = choose_channels(listed, draft, options)
 
-    def bound(panel: Panel) -> list[FileCloud]:
-        clouds = []
-        for name, source in sources.items():
-            with found.gathered():
-                clouds.append(FileCloud(source, panel, name))
-        return clouds
-
     if not found and panel is not draft:
-        try:
-            panel = choose_values(
-                listed, panel, weighting, may_drop=not draft.entries and not options.get("markers")
-            )
-        except ValueError as error:
-            found.append(str(error))
-    clouds = bound(panel)
+        may_drop = not draft.entries and not as_list(options.get("markers"))
+        with found.gathered():
+            panel = choose_values(listed, panel, weighting, may_drop=may_drop)
+    clouds = []
+    for name, source in sources.items():
+        with found.gathered():
+            clouds.append(FileCloud(source, panel, name))
     faults += found
     return panel, clouds
 
@@ -119,7 +112,7 @@ def _open(
         parts: list[tuple[str, Source]] = []
         for source in sources.values():
             with faults.gathered():
-                parts += split(source, sample)[0].items()
+                parts += split(source, sample).samples.items()
         sources = dict(
             zip(names.made_unique([name for name, _ in parts]), (part for _, part in parts), strict=True)
         )
@@ -142,12 +135,13 @@ def read_clouds(
     Parameters
     ----------
     paths
-        FCS, CSV, TSV, Parquet, `.npy` or `.h5ad` files, or AnnData objects; a dict that names them; or a folder.
+        FCS, CSV, TSV, Parquet, `.npy` or `.h5ad` files, or AnnData objects; a dict that names them; or a
+        folder.
     sample
         The column that splits a long table or an AnnData into samples.
     **options
-        `panel`, `markers`, `exclude`, `cofactor`, `cytometry`, `compensation`, `keep`, `obsm`, `layer` and
-        `dataset`, which the manual's page on inputs describes.
+        `panel`, `markers`, `exclude`, `cofactor`, `cytometry`, `compensation`, `keep`, `obsm`, `layer`
+        and `dataset`, which the manual's page on inputs describes.
     """
     return _frames(*_open(paths, sample, options, "samples"))
 
@@ -169,18 +163,25 @@ def read_cloud(path: Any, *, preprocess: bool = True, **options: Unpack[ReadOpti
     return _frame(blocks, source.n_events, names.labels(source.channels))
 
 
+class _Shared(dict[str, Any]):
+    """pandas deep-copies a frame's attrs at every step, which for a wide panel costs more than the step."""
+
+    def __deepcopy__(self, memo: Any) -> _Shared:
+        return self
+
+
 def _frames(panel: Panel, clouds: Sequence[FileCloud]) -> dict[str, pd.DataFrame]:
     for sentence in panel.describe():
         _log.info(sentence)
-    frames = {}
+    frames, stored = {}, _Shared(panel.to_dict())
     for cloud in clouds:
         frame = _frame(cloud.chunks(), cloud.source.n_events, panel.markers)
         if not panel.cytometry:
             frame = frame[[entry.name for entry in panel.entries if entry.use]]
-        n_bad, by_channel = cloud.non_finite()
+        n_bad, by_channel = cloud.events.non_finite()
         if n_bad:
             warnings.warn(non_finite_warning(cloud.source.name, n_bad, by_channel), stacklevel=3)
-        frame.attrs["panel"] = panel.to_dict()
+        frame.attrs["panel"] = stored
         frames[cloud.name] = frame
     return frames
 

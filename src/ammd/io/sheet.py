@@ -6,8 +6,9 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from ammd.io import delimited, names, opening
+from ammd.io import names, opening
 from ammd.io.faults import Faults, listed, quoted
+from ammd.io.formats import cells
 
 _FILE_COLUMNS = (
     "file",
@@ -32,10 +33,6 @@ class Sheet(NamedTuple):
     notes: list[str]
 
 
-def _table(path: Path, limit: int | None = None) -> tuple[list[str], list[list[str]]] | None:
-    return delimited.under_header(delimited.read_cells(path, limit=limit), _FILE_COLUMNS)
-
-
 def _column(header: list[str], folded_names: tuple[str, ...]) -> int | None:
     folded = [names.fold(heading) for heading in header]
     return next((folded.index(name) for name in folded_names if name in folded), None)
@@ -45,9 +42,9 @@ def is_sheet(path: Path) -> bool:
     """Whether it lists files, rather than repeating one file's name beside each of its events."""
     if opening.kind(path) == "workbook":
         return True
-    if opening.kind(path) not in ("text", "") or not (table := _table(path, limit=60)):
+    if opening.kind(path) not in ("text", "") or not cells.read_table(path, _FILE_COLUMNS, limit=50):
         return False
-    header, rows = table
+    _, header, rows = cells.read_table(path, _FILE_COLUMNS, limit=5000) or ([], [], [])
     files = {row[_column(header, _FILE_COLUMNS) or 0] for row in rows}
     return len(files) >= len(rows) / 2 or _column(header, (_DATASET,)) is not None
 
@@ -70,7 +67,7 @@ def _holds_events(path: Path) -> bool:
     if opening.kind(path) != "text":
         return opening.kind(path) != "workbook"
     try:
-        head = delimited.read_cells(path, limit=12)
+        head = cells.read_cells(path, limit=12)
         is_panel = any({"marker", "antigen"} & set(map(names.fold, row)) for row in head)
         listing = any(set(_FILE_COLUMNS) & set(map(names.fold, row)) for row in head) and is_sheet(path)
     except ValueError:
@@ -79,10 +76,12 @@ def _holds_events(path: Path) -> bool:
 
 
 def read_sheet(path: Path, sample: str | None, faults: Faults) -> Sheet:
-    if not (table := _table(path)):
-        first = next(iter(delimited.read_cells(path, limit=5)), [])
-        raise ValueError(f"{path.name} has no column 'file' or 'file_name'. It starts with {quoted(first)}.")
-    header, rows = table
+    if not (table := cells.read_table(path, _FILE_COLUMNS)):
+        first = next(iter(cells.read_cells(path, limit=5)), [])
+        raise ValueError(
+            f"{path.name} has no column 'file' or 'file_name'. It starts with {quoted(first) or 'nothing'}."
+        )
+    _, header, rows = table
     if not rows:
         raise ValueError(f"{path.name} lists no samples.")
     if repeated := [heading for heading, count in Counter(header).items() if heading and count > 1]:
@@ -131,11 +130,11 @@ def _find(path: Path, folders: dict[Path, dict[str, list[Path]]]) -> Path | None
         if path.parent not in folders:
             folders[path.parent] = defaultdict(list)
             for file in _data_files(path.parent):
-                for spelling in {file.name.casefold(), opening.stem(file).casefold()}:
+                for spelling in {names.spelling(file.name), names.spelling(opening.stem(file))}:
                     folders[path.parent][spelling].append(file)
     except OSError:
         return None
-    alike = folders[path.parent][path.name.casefold()]
+    alike = folders[path.parent][names.spelling(path.name)]
     return alike[0] if len(alike) == 1 else None
 
 

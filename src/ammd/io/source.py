@@ -8,7 +8,8 @@ import tempfile
 import threading
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,22 +37,53 @@ class Source(ABC):
     text_columns: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     acquisition: Mapping[str, str] = {}
+    spillover = ""  # as the FCS keyword holds it
+    is_table = False  # a table may hold row numbers and identifiers beside its measurements
+    matrix: tuple[str | None, str | None] | None = None  # of AnnData: the obsm key or the layer that is read
 
     @abstractmethod
     def stored(self, rows: Rows, channels: Sequence[int]) -> np.ndarray:
-        """A new, writable matrix of floats that hold the stored values exactly."""
+        """Floats that hold the stored values exactly. They are writable only if they are a copy."""
 
     def linear(self, rows: Rows, channels: Sequence[int]) -> np.ndarray:
         """The values with the file's own scaling undone."""
         return self.stored(rows, channels)
 
-    def annotations(self, columns: Sequence[str]) -> pd.DataFrame:
+    def annotations(self, columns: Sequence[str]) -> dict[str, pd.Series]:
         """Columns as categorical text, a row for each event."""
+        if unread := [column for column in columns if ("text", column) not in self.memo]:
+            self.memo.update({("text", column): cells for column, cells in self._annotations(unread).items()})
+        return {column: self.memo["text", column] for column in columns}
+
+    def _annotations(self, columns: Sequence[str]) -> dict[str, pd.Series]:
         raise NotImplementedError
+
+    @cached_property
+    def memo(self) -> dict[Hashable, Any]:
+        """What is slow to work out, and wanted by each of its samples. It is not pickled."""
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"memo": {}}
+
+    def varying(self, rows: np.ndarray) -> set[str]:
+        """Columns that plainly differ among these few rows, and so need not be read whole as text."""
+        values = self.stored(rows, range(len(self.channels)))
+        differs = ((values != values[0]) & ~np.isnan(values)).any(axis=0)
+        return {" :: ".join(filter(None, self.channels[position])) for position in np.flatnonzero(differs)}
+
+    @property
+    def whole(self) -> Source:
+        """The source that this one is a part of, or else itself."""
+        return self
+
+    def positions(self, rows: Rows) -> Rows:
+        """Where these rows lie in the whole."""
+        return rows
 
     @property
     def file_name(self) -> str:
-        return self.name
+        return self.whole.name
 
     def place(self, row: int) -> str:
         """How the user finds a row."""
@@ -72,7 +104,7 @@ class Subset(Source):
     """One sample's rows of a long table or an AnnData."""
 
     def __init__(self, whole: Source, rows: np.ndarray, sample: str, about_sample: tuple[str, ...]) -> None:
-        self.whole, self.n_events, self.about_sample = whole, len(rows), about_sample
+        self._whole, self.n_events, self.about_sample = whole, len(rows), about_sample
         self.name, self.path = f"sample {sample!r} of {whole.name}", whole.path
         self.channels, self.named, self.notes = whole.channels, whole.named, whole.notes
         self.annotation_columns, self.text_columns = whole.annotation_columns, whole.text_columns
@@ -80,11 +112,10 @@ class Subset(Source):
         self._rows = None if rows[-1] - rows[0] + 1 == len(rows) else rows
 
     @property
-    def file_name(self) -> str:
-        return self.whole.name
+    def whole(self) -> Source:
+        return self._whole
 
     def positions(self, rows: Rows) -> Rows:
-        """Where rows of the sample lie in the whole."""
         if self._rows is not None:
             return self._rows[rows]
         if isinstance(rows, slice):
@@ -94,15 +125,12 @@ class Subset(Source):
     def stored(self, rows: Rows, channels: Sequence[int]) -> np.ndarray:
         return self.whole.stored(self.positions(rows), channels)
 
-    def annotations(self, columns: Sequence[str]) -> pd.DataFrame:
-        return self.whole.annotations(columns).iloc[self.positions(slice(0, self.n_events))]
-
     def place(self, row: int) -> str:
         return self.whole.place(int(np.asarray(self.positions(np.array([row])))[0]))
 
 
 class Records:
-    """Rows of one length in a binary file. A window is mapped at a time, so memory does not follow the size."""
+    """Rows of one length in a binary file. One window is mapped at a time, so memory stays flat."""
 
     def __init__(self, path: Path, offset: int, dtype: Any, width: int) -> None:
         self.path, self.offset, self.dtype, self.width = path.absolute(), offset, np.dtype(dtype), width
@@ -115,8 +143,11 @@ class Records:
         groups = np.split(rows, np.flatnonzero(np.diff(rows // step)) + 1)
         return np.concatenate([self._window(g[0], g[-1] + 1).take(g - g[0], axis=0) for g in groups])
 
-    def _window(self, start: int, stop: int) -> np.ndarray:
+    def require_unchanged(self) -> None:
         require_unchanged(self.path, self._stamp)
+
+    def _window(self, start: int, stop: int) -> np.ndarray:
+        self.require_unchanged()
         size = self.dtype.itemsize * self.width
         first = self.offset + int(start) * size
         slack = first % mmap.ALLOCATIONGRANULARITY
@@ -138,8 +169,11 @@ class Parsed:
         self._path, self._stamp, self._parse, self._width = path, stamp(path), parse, width
         self._fill()
 
-    def read(self, rows: Rows) -> np.ndarray:
+    def require_unchanged(self) -> None:
         require_unchanged(self._path, self._stamp)
+
+    def read(self, rows: Rows) -> np.ndarray:
+        self.require_unchanged()
         with self._lock:
             if not self._records.path.exists():
                 self._fill()
@@ -165,9 +199,20 @@ def require_unchanged(path: Path, known: tuple[int, int]) -> None:
         raise ValueError(f"{path} was changed or removed while it was being read.")
 
 
+def columns_of(block: np.ndarray, channels: Sequence[int]) -> np.ndarray:
+    """A copy of some columns, or a read-only view where they are neighbours in order."""
+    first = channels[0]
+    if list(channels) != list(range(first, first + len(channels))):
+        return block.take(channels, axis=1)
+    view = block[:, first : first + len(channels)]
+    view.flags.writeable = False
+    return view
+
+
 def as_floats(values: np.ndarray) -> np.ndarray:
     """In the narrowest native float that holds every value of the type."""
-    return values.astype(np.result_type(values.dtype.newbyteorder("="), np.float32), copy=False)
+    dtype = np.result_type(values.dtype.newbyteorder("="), np.float32)
+    return np.require(values, np.float32 if dtype == np.float32 else np.float64, ["C", "A"])
 
 
 def numbered(count: int) -> tuple[Channel, ...]:

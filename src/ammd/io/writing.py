@@ -6,16 +6,16 @@ import re
 import shutil
 from array import array
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from ammd.io.cloud import FileCloud
-from ammd.io.fcs import FcsSource
-from ammd.io.keywords import read_datasets
-from ammd.io.source import Subset
+from ammd.io.formats.fcs import FcsSource
+from ammd.io.formats.keywords import read_datasets
 
 Annotate = Callable[[np.ndarray], Mapping[str, np.ndarray]]
 
@@ -27,39 +27,39 @@ def write_fcs_copy(cloud: FileCloud, target: str | PathLike[str], annotate: Anno
     """Copy a cloud's FCS file, with a channel `ammd_<key>` for each array that `annotate(chunk)` returns.
 
     Every stored event is copied. One that the cloud leaves out gets 0 in the new channels, and `ammd_kept`
-    tells it from the others. Values stay as stored, but log-amplified ones are made linear, as floats must be.
+    tells it from the others. Values stay as stored, to float32, but log-amplified ones are made linear.
     """
     import flowio
 
     source = cloud.source
     if not isinstance(source, FcsSource):
         raise ValueError(f"{source.name} is not an FCS file, so it has no FCS copy.")
-    _require_other_file(source.path, Path(target))
     added = _per_event([cloud], annotate, 0.0, kept="kept")
     old = [index for index, channel in enumerate(source.channels) if channel.detector not in added]
     events = array("f", [0]) * (source.n_events * (len(old) + len(added)))
     table = np.frombuffer(events, np.float32).reshape(source.n_events, -1)
-    logarithmic = [column for column, index in enumerate(old) if source.parameters[index].decades]
     for span in source.spans():
         table[span, : len(old)] = source.stored(span, old)
-        if logarithmic:
-            table[span, logarithmic] = source.linear(span, [old[column] for column in logarithmic])
-
-    stored = read_datasets(source.path)[source.dataset - 1].keywords
-    keywords = {
-        name: value for name, value in stored.items() if name and value and not _LAYOUT.fullmatch(name)
-    }
-    keywords["$FIL"] = Path(target).name
-    for column in logarithmic:
-        keywords[f"$P{column + 1}R"] = f"{np.ceil(source.full_scale(old[column])):.0f}"
-        keywords.pop(f"$P{column + 1}G", None)
+    keywords = _keywords(source) | {"$FIL": Path(target).name, "$ORIGINALITY": "Appended"}
+    for column, index in enumerate(old):
+        if (parameter := source.parameters[index]).decades:
+            table[:, column] = parameter.to_linear(table[:, column])
+            keywords |= {f"$P{column + 1}R": f"{np.ceil(parameter.full_scale):.0f}", f"$P{column + 1}G": "1"}
     for column, values in enumerate(added.values(), len(old)):
         table[:, column] = values
         keywords[f"$P{column + 1}R"] = f"{np.abs(values).max() + 1:.0f}"
-    channels = [source.channels[index] for index in old]
-    with Path(target).open("wb") as file:
-        detectors, markers = [c.detector for c in channels], [c.marker for c in channels]
-        flowio.create_fcs(file, events, [*detectors, *added], markers + [""] * len(added), keywords)
+    detectors, markers = zip(*(source.channels[index] for index in old), strict=True)
+    with _created(Path(target)) as file:
+        flowio.create_fcs(file, events, [*detectors, *added], [*markers, *[""] * len(added)], keywords)
+
+
+def _keywords(source: FcsSource) -> dict[str, str]:
+    """The original's keywords that hold for the copy too, and that FlowIO can write between its slashes."""
+    stored = next(islice(read_datasets(source.path), source.dataset - 1, None)).keywords
+    if source.spillover:
+        stored = {"$SPILLOVER": source.spillover} | stored
+    trimmed = {name: value.strip("/") for name, value in stored.items() if name and "/" not in name}
+    return {name: value for name, value in trimmed.items() if value and not _LAYOUT.fullmatch(name)}
 
 
 def annotate_anndata(
@@ -87,17 +87,17 @@ def write_anndata_copy(
     uns: Mapping[str, Any] | None = None,
 ) -> None:
     """Copy the clouds' .h5ad file with the results of `annotate_anndata`. Its matrices are not loaded."""
-    import anndata
+    import anndata.io
     import h5py
 
     original = clouds[0].path
     if original is None or original.suffix.lower() != ".h5ad":
         raise ValueError(f"{clouds[0].source.file_name} is not an .h5ad file.")
-    _require_other_file(original, Path(target))
     with h5py.File(original) as file:
         results = anndata.AnnData(obs=anndata.io.read_elem(file["obs"]))
     annotate_anndata(results, clouds, annotate, uns=uns)
-    shutil.copyfile(original, target)
+    with original.open("rb") as source, _created(Path(target)) as copy:
+        shutil.copyfileobj(source, copy)
     with h5py.File(target, "r+") as file:
         anndata.io.write_elem(file, "obs", results.obs)
         for group, elements in (("obsm", results.obsm), ("uns", results.uns)):
@@ -107,23 +107,27 @@ def write_anndata_copy(
                 anndata.io.write_elem(file[group], name, element)
 
 
-def _require_other_file(original: Path, target: Path) -> None:
-    if target.exists() and target.samefile(original):
-        raise ValueError(f"{target} is an input, and inputs are never changed. Write the copy elsewhere.")
+def _created(target: Path) -> BinaryIO:
+    try:
+        return target.open("xb")
+    except FileExistsError:
+        raise ValueError(
+            f"{target} exists, and no file is ever overwritten. Write the copy elsewhere."
+        ) from None
 
 
 def _per_event(
     clouds: Sequence[FileCloud], annotate: Annotate, fill: float, kept: str = ""
 ) -> dict[str, np.ndarray]:
     """The results, aligned with all the stored events of the one file that the clouds share."""
-    wholes = {cloud.source.whole if isinstance(cloud.source, Subset) else cloud.source for cloud in clouds}
+    wholes = {cloud.source.whole for cloud in clouds}
     if len(wholes) != 1:
         raise ValueError("The clouds must all come from one file or AnnData.")
     n_events, results = wholes.pop().n_events, {}
     for cloud in clouds:
         extra = [kept] if kept and cloud.n_rows < n_events else []
         for rows, chunk in cloud.pieces():
-            places = cloud.source.positions(rows) if isinstance(cloud.source, Subset) else rows
+            places = cloud.source.positions(rows)
             for key, values in {**annotate(chunk), **dict.fromkeys(extra, np.ones(len(chunk)))}.items():
                 name, values = f"ammd_{key}", np.asarray(values)
                 if name not in results:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -10,6 +13,8 @@ MAX_TEXT_BYTES = 16 << 20
 MAX_DATASETS = 2000
 _HEADER_BYTES = 58
 _MAX_PADDING = 1 << 16
+_NO_ROOM = 99_999_999  # what some writers put in HEADER for an offset of more than 8 digits
+_STANDARD = re.compile(r"\$[A-Z][A-Z\d]+")
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class Dataset:
     keywords: dict[str, str]  # upper-case names, values without surrounding blanks
     text: tuple[int, int]
     data: tuple[int, int]  # as HEADER gives them
+    text_bytes: int  # with the supplement
 
     def integer(self, name: str, default: int | None = None) -> int:
         text = self.keywords.get(name, "")
@@ -30,21 +36,31 @@ class Dataset:
             raise ValueError(f"{name} is {text[:40]!r}, not a whole number" if text else f"{name} is missing")
         return int(text)
 
+    def real(self, name: str, default: float) -> float:
+        try:
+            value = float(self.keywords.get(name, "").replace(",", "."))
+        except ValueError:
+            return default
+        return value if math.isfinite(value) else default
+
     def segments(self) -> list[tuple[int, int]]:
         """The DATA offsets of HEADER and of TEXT, where given."""
         in_text = (_offset(self.keywords.get("$BEGINDATA", "")), _offset(self.keywords.get("$ENDDATA", "")))
         return [segment for segment in dict.fromkeys([self.data, in_text]) if min(segment) > 0]
 
-    def data_start(self, path: Path, size: int) -> int:
+    def data_start(self, path: Path, size: int, row_size: int) -> int:
         """Where in the file the `size` bytes of events begin."""
         starts, cut = set(), False
+        # With no doubt about the start, an end that misses by less than an event leaves no doubt about $TOT.
+        certain = self.data[0] in (self.text[1] + 1, _offset(self.keywords.get("$BEGINDATA", "")))
         for start, end in self.segments():
             if start < _HEADER_BYTES or (start < self.text[1] and start + size > self.text[0]):
                 continue
-            spare = end - start + 1 - size
-            if spare >= 0 and self.base + start + size > path.stat().st_size:
+            spare = 0 if end == _NO_ROOM < start + size else end - start + 1 - size
+            fits = spare in (0, 1) or (certain and start == self.data[0] and -1 <= spare < row_size)
+            if (fits or spare > 0) and self.base + start + size > path.stat().st_size:
                 cut = True
-            elif spare in (0, 1) or (spare > 0 and _is_padding(path, self.base + start + size, spare)):
+            elif fits or (spare > 0 and _is_padding(path, self.base + start + size, spare)):
                 starts.add(start)
         if len(starts) > 1:
             following = starts & {self.text[1], self.text[1] + 1}
@@ -60,24 +76,21 @@ class Dataset:
         raise ValueError(f"$TOT calls for {size} bytes of events, but the DATA offsets are {given}")
 
 
-def read_datasets(path: Path) -> list[Dataset]:
+def read_datasets(path: Path) -> Iterator[Dataset]:
     """Every data set that the chain of `$NEXTDATA` leads to."""
-    datasets: list[Dataset] = []
     base, size, text_bytes = 0, path.stat().st_size, 0
     with path.open("rb") as file:
-        while True:
-            datasets.append(dataset := _read_dataset(file, base, size))
-            text_bytes += dataset.text[1] - dataset.text[0]
+        for _ in range(MAX_DATASETS):
+            yield (dataset := _read_dataset(file, base, size))
             step = _offset(dataset.keywords.get("$NEXTDATA", ""))
             if not step or base + step >= size:
-                return datasets
+                return
             file.seek(base := base + step)
             if file.read(3) != b"FCS":
-                return datasets
-            if len(datasets) == MAX_DATASETS or text_bytes > 4 * MAX_TEXT_BYTES:
-                raise ValueError(
-                    f"it is past the limit of {MAX_DATASETS} data sets or 64 MiB of keywords in all"
-                )
+                return
+            if (text_bytes := text_bytes + dataset.text_bytes) > 4 * MAX_TEXT_BYTES:
+                break
+    raise ValueError(f"it is past the limit of {MAX_DATASETS} data sets or 64 MiB of keywords in all")
 
 
 def _read_dataset(file: BinaryIO, base: int, size: int) -> Dataset:
@@ -94,22 +107,30 @@ def _read_dataset(file: BinaryIO, base: int, size: int) -> Dataset:
         raise ValueError("the file is truncated: it ends within its keywords")
     file.seek(base + start)
     text = file.read(end - start + (end != data_start))  # some writers count the first event's byte in
-    keywords = parse_text(text)
+    keywords, supplement = parse_text(text), b""
 
     first, last = (_offset(keywords.get(name, "")) for name in ("$BEGINSTEXT", "$ENDSTEXT"))
     if first != start and 0 < first < last < min(size - base, first + MAX_TEXT_BYTES):
         file.seek(base + first)
         if (supplement := file.read(last - first + 1))[:1] == text[:1]:  # Partec keeps a zip archive here
             keywords = parse_text(supplement) | keywords
-    return Dataset(base, header[3:6], keywords, (start, end), (data_start, data_end))
+    return Dataset(
+        base, header[3:6], keywords, (start, end), (data_start, data_end), len(text) + len(supplement)
+    )
 
 
 def parse_text(segment: bytes) -> dict[str, str]:
     """Keywords and values. A doubled delimiter is an empty value after a name, and itself within a value."""
     delimiter = segment[:1].decode(errors="replace")
     tokens = segment.decode(errors="replace").split(delimiter)
-    keywords, at, count = {}, 1, len(tokens)
+    keywords: dict[str, str] = {}
+    at, count = 1, len(tokens)
     while at + 1 < count:
+        # A delimiter that a writer failed to double would swap every later name with its value.
+        stray = tokens[at][:1] != "$" and _STANDARD.fullmatch(tokens[at + 1])
+        if stray and keywords and at + 2 < count and tokens[at + 2][:1] != "$":
+            keywords[next(reversed(keywords))] += delimiter + tokens[at]
+            at += 1
         end = at + 2
         while end + 1 < count and not tokens[end]:
             end += 2

@@ -1,4 +1,4 @@
-"""Tables of numbers on disk: CSV and its kin, Parquet and NumPy."""
+"""Tables of numbers on disk: CSV and its kin, and Parquet."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ import numpy as np
 import pyarrow as pa
 
 from ammd.clouds import rows_per_chunk
-from ammd.io import delimited
 from ammd.io.faults import quoted
+from ammd.io.formats import delimited, numbers
 from ammd.io.names import Channel
-from ammd.io.source import MAX_CHANNELS, Parsed, Rows, Source
+from ammd.io.source import MAX_CHANNELS, Parsed, Rows, Source, columns_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,6 +27,7 @@ class TableSource(Source):
     """A table that Arrow reads a batch at a time."""
 
     path: Path
+    is_table = True
 
     def _open(self, columns: Sequence[str], numeric: Sequence[bool]) -> None:
         if len(columns) > MAX_CHANNELS:
@@ -42,10 +43,6 @@ class TableSource(Source):
         self.text_columns = tuple(c for c, wanted in zip(columns, numeric, strict=True) if c and not wanted)
         self._parsed = Parsed(self.path, self._blocks, len(self._numeric))
         self.n_events = self._parsed.n_rows
-        self._annotations: dict[str, pd.Series] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_annotations": {}}
 
     @abstractmethod
     def _batches(self) -> Iterator[pa.RecordBatch]: ...
@@ -54,21 +51,18 @@ class TableSource(Source):
     def _blocks(self) -> Iterator[np.ndarray]: ...
 
     def stored(self, rows: Rows, channels: Sequence[int]) -> np.ndarray:
-        return self._parsed.read(rows).take(channels, axis=1)
+        return columns_of(self._parsed.read(rows), channels)
 
-    def annotations(self, columns: Sequence[str]) -> pd.DataFrame:
-        import pandas as pd
+    def _annotations(self, columns: Sequence[str]) -> dict[str, pd.Series]:
         import pyarrow.compute as pc
 
-        pieces: dict[str, list[pa.Array]] = {
-            column: [] for column in columns if column not in self._annotations
-        }
-        for batch in self._batches() if pieces else ():
+        pieces: dict[str, list[pa.Array]] = {column: [] for column in columns}
+        for batch in self._batches():
             for column, found in pieces.items():
-                text = batch.column(self._columns.index(column)).cast(pa.string()).fill_null("")
+                with self._arrow_errors():
+                    text = batch.column(self._columns.index(column)).cast(pa.string()).fill_null("")
                 found.append(pc.utf8_trim_whitespace(text).dictionary_encode())
-        self._annotations |= {column: pa.chunked_array(found).to_pandas() for column, found in pieces.items()}
-        return pd.DataFrame({column: self._annotations[column] for column in columns})
+        return {column: pa.chunked_array(found).to_pandas() for column, found in pieces.items()}
 
     @contextmanager
     def _arrow_errors(self) -> Iterator[None]:
@@ -102,7 +96,8 @@ class TextSource(TableSource):
                 csv.ReadOptions(
                     use_threads=False, block_size=block_size, skip_rows=layout.skip, column_names=fields
                 ),
-                csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=_skip_if_empty
+                csv.ParseOptions(
+                    delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=_skip_if_empty
                 ),
                 csv.ConvertOptions(column_types=dict.fromkeys(fields, pa.string())),
             ):
@@ -119,16 +114,20 @@ class TextSource(TableSource):
         import pyarrow.compute as pc
 
         decimal = self._layout.decimal
-        if decimal == "." and (values := _cast(cells)) is not None:
-            return values
         thousands = "." if decimal == "," else ","
-        text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), "\N{MINUS SIGN}", "-")
-        grouped = pc.match_substring_regex(text, delimited.grouped(thousands))
+        if decimal == "." or not pc.match_substring(cells, ".").true_count:
+            plain = cells if decimal == "." else pc.replace_substring(cells, ",", ".")
+            if (values := _cast(plain)) is not None:
+                return values
+        text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), numbers.MINUS, "-")
+        for _ in range(2):  # a match uses up the digit that the next one starts with
+            text = pc.replace_substring_regex(text, numbers.GAP, r"\1\2")
+        grouped = pc.match_substring_regex(text, numbers.grouped(thousands))
         text = pc.if_else(grouped, pc.replace_substring(text, thousands, ""), text)
         text = pc.replace_substring(pc.replace_substring(text, thousands, "?"), decimal, ".")
         if (values := _cast(text)) is not None:
             return values
-        for pattern, number in ((delimited.MISSING, "nan"), ("true", "1"), ("false", "0")):
+        for pattern, number in ((numbers.MISSING, "nan"), ("true", "1"), ("false", "0")):
             text = pc.replace_substring_regex(text, f"^(?:{pattern})$", number)
         if (values := _cast(text)) is not None:
             return values

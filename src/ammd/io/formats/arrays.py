@@ -11,7 +11,17 @@ import numpy as np
 
 from ammd.io.faults import quoted
 from ammd.io.names import Channel
-from ammd.io.source import MAX_CHANNELS, Records, Rows, Source, as_floats, numbered, require_unchanged, stamp
+from ammd.io.source import (
+    MAX_CHANNELS,
+    Records,
+    Rows,
+    Source,
+    as_floats,
+    columns_of,
+    numbered,
+    require_unchanged,
+    stamp,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,19 +36,19 @@ def _check(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
 
 def _dense(block: Any, channels: Sequence[int]) -> np.ndarray:
     block = block.toarray() if hasattr(block, "toarray") else np.asarray(block)
-    return as_floats(block.take(channels, axis=1))
+    return as_floats(columns_of(block, channels))
 
 
-def _as_text(table: pd.DataFrame, columns: Sequence[str], known: dict[str, pd.Series]) -> pd.DataFrame:
+def _as_text(table: pd.DataFrame, columns: Sequence[str]) -> dict[str, pd.Series]:
     import pandas as pd
 
-    for column in set(columns) - set(known):
-        values = table.iloc[:, [str(name) for name in table.columns].index(column)]
-        codes, levels = pd.factorize(values)
+    found = {}
+    for column in columns:
+        codes, levels = pd.factorize(table.iloc[:, [str(name) for name in table.columns].index(column)])
         # A missing value has the code -1, and so the last text.
         recoded, texts = pd.factorize(pd.Index([*(str(level).strip() for level in levels), ""]))
-        known[column] = pd.Series(pd.Categorical.from_codes(recoded[codes], texts))
-    return pd.DataFrame({column: known[column] for column in columns})
+        found[column] = pd.Series(pd.Categorical.from_codes(recoded[codes], texts))
+    return found
 
 
 class NpySource(Source):
@@ -65,6 +75,8 @@ class NpySource(Source):
 
 
 class FrameSource(Source):
+    is_table = True
+
     def __init__(self, frame: pd.DataFrame, name: str) -> None:
         self.name, self._frame = name, frame
         self.annotation_columns = columns = tuple(map(str, frame.columns))
@@ -76,14 +88,13 @@ class FrameSource(Source):
         self.channels, self.n_events = tuple(Channel(columns[i]) for i in self._numeric), len(frame)
         self.text_columns = tuple(np.delete(np.array(columns, object), self._numeric))
         _check(name, (len(frame), len(self.channels)), np.dtype(float))
-        self._annotations: dict[str, pd.Series] = {}
 
     def stored(self, rows: Rows, channels: Sequence[int]) -> np.ndarray:
         block = self._frame.iloc[rows].iloc[:, self._numeric[list(channels)]]
         return block.to_numpy(np.float64, copy=True, na_value=np.nan)
 
-    def annotations(self, columns: Sequence[str]) -> pd.DataFrame:
-        return _as_text(self._frame, columns, self._annotations)
+    def _annotations(self, columns: Sequence[str]) -> dict[str, pd.Series]:
+        return _as_text(self._frame, columns)
 
 
 class AnnDataSource(Source):
@@ -92,7 +103,6 @@ class AnnDataSource(Source):
     def __init__(self, data: Any, name: str, obsm: str | None, layer: str | None) -> None:
         self.name, self._matrix, self._records = name, None, None
         self._obs: pd.DataFrame | None = None
-        self._annotations: dict[str, pd.Series] = {}
         if isinstance(data, Path):
             self.path, self._stamp = data.absolute(), stamp(data)
             with self._file() as (file, io):
@@ -124,6 +134,7 @@ class AnnDataSource(Source):
                 f"{quoted(keys) or 'none'}, and its layers {quoted(['X'] * has_x + layers) or 'none'}."
             )
         self.obsm, self.layer = obsm, None if layer == "X" else layer
+        self.matrix = (obsm, layer)
         self._key = f"obsm/{obsm}" if obsm else f"layers/{layer}" if self.layer else "X"
 
     def _describe(self, matrix: Any, var: pd.DataFrame) -> None:
@@ -170,7 +181,7 @@ class AnnDataSource(Source):
         return self._obs
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_annotations": {}} | ({"_obs": None, "_matrix": None} if self.path else {})
+        return super().__getstate__() | ({"_obs": None, "_matrix": None} if self.path else {})
 
     def stored(self, rows: Rows, channels: Sequence[int]) -> np.ndarray:
         if self._records:
@@ -181,8 +192,12 @@ class AnnDataSource(Source):
             matrix = self._stored_matrix(file, io)
             return _dense((matrix if self._matrix is None else self._matrix)[rows], channels)
 
-    def annotations(self, columns: Sequence[str]) -> pd.DataFrame:
-        return _as_text(self._table(), columns, self._annotations)
+    def _annotations(self, columns: Sequence[str]) -> dict[str, pd.Series]:
+        return _as_text(self._table(), columns)
+
+    def varying(self, rows: np.ndarray) -> set[str]:
+        few = self._table().iloc[rows].select_dtypes("number")
+        return set(map(str, few.columns[few.nunique() > 1]))
 
 
 def _by_rows(matrix: Any) -> Any:

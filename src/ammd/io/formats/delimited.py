@@ -1,4 +1,4 @@
-"""CSV and its kin, as people and spreadsheets save them: which separator, which header, which decimal mark."""
+"""CSV and its kin, as people and spreadsheets save them: the separator, the header and the decimal mark."""
 
 from __future__ import annotations
 
@@ -7,16 +7,14 @@ import gzip
 import re
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ammd.io.names import fold
+from ammd.io.formats.numbers import decimal_mark, is_missing, is_number
 
-MISSING = r"|na|n/a|#n/a|nan|null|none"
-_NUMBER = re.compile(r"[+\-−]?(?:(?:\d[\d.,]*|[.,]\d+)(?:e[+-]?\d+)?|inf|infinity)|true|false", re.IGNORECASE)  # noqa: RUF001
-_IS_MISSING = re.compile(MISSING, re.IGNORECASE)
+_UNIT = re.compile(r"|-+|[(\[].*[)\]]|a\.?u\.?", re.IGNORECASE)
 _HEAD_LINES, _HEAD_CELLS, _MAX_LINE = 200, 3000, 1 << 22
 
 
@@ -40,31 +38,6 @@ def text_lines(path: Path) -> Iterator[Iterator[str]]:
         raise ValueError(f"{path.name} cannot be read: {error}.") from None
 
 
-def read_cells(path: Path, *, limit: int | None = None) -> list[list[str]]:
-    """The rows of a small table or a workbook's first sheet, as trimmed text. Empty rows are left out."""
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        return _workbook_cells(path)
-    with text_lines(path) as lines:
-        text = list(lines) if limit is None else [line for line, _ in zip(lines, range(limit), strict=False)]
-        return [cells for _, cells in _split(text, _delimiter(text[:_HEAD_LINES], "\t;,|"))]
-
-
-def under_header(rows: list[list[str]], known: Collection[str]) -> tuple[list[str], list[list[str]]] | None:
-    """The first row with a cell that folds to a `known` name, and the rows after it, padded to its length."""
-    found = [index for index, row in enumerate(rows[:50]) if any(fold(cell) in known for cell in row)]
-    if not found:
-        return None
-    # A title may hold such a word too, but fills fewer cells.
-    start = max(found, key=lambda index: sum(map(bool, rows[index])))
-    header, body = rows[start], rows[start + 1 :]
-    if body and all(len(row) == len(header) + 1 and row[-1] for row in body):
-        header = ["", *header]  # R's write.table gives its row names no heading
-    for row in body:
-        if any(row[len(header) :]):
-            raise ValueError(f"The row that starts {row[0]!r} has more cells than the header: {row}.")
-    return header, [(row + [""] * len(header))[: len(header)] for row in body]
-
-
 def sniff(path: Path) -> Layout:
     """The layout of a table of numbers, from its first lines."""
     with text_lines(path) as lines:
@@ -74,8 +47,8 @@ def sniff(path: Path) -> Layout:
             cells += sum(map(line.count, ",;\t"))
             if len(head) >= _HEAD_LINES or (cells > _HEAD_CELLS and len(head) >= 24):
                 break
-        delimiter = _delimiter(head, "\t;,| ")
-        rows = _split(head, delimiter)
+        delimiter = find_delimiter(head, "\t;,| ")
+        rows = split(head, delimiter)
     if not rows:
         raise ValueError(f"{path.name} is empty.")
     width = _usual_width(rows)
@@ -89,7 +62,7 @@ def sniff(path: Path) -> Layout:
     return Layout(delimiter, skip, header, numeric, decimal_mark(numbers, path.name, delimiter))
 
 
-def _split(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
+def split(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
     """Each row that is not empty, after the number of the line on which it ends."""
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
     rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
@@ -100,10 +73,10 @@ def _usual_width(rows: list[tuple[int, list[str]]]) -> int:
     return Counter(len(cells) for _, cells in rows[len(rows) // 2 :]).most_common(1)[0][0] if rows else 0
 
 
-def _delimiter(lines: list[str], candidates: str) -> str:
+def find_delimiter(lines: list[str], candidates: str) -> str:
     text = "".join(lines)
     for delimiter in (candidate for candidate in candidates if candidate in text):
-        rows = _split(lines, delimiter)
+        rows = split(lines, delimiter)
         if (width := _usual_width(rows)) < 2:
             continue
         first, last = rows[0][1], rows[-1][1]
@@ -118,14 +91,6 @@ def _delimiter(lines: list[str], candidates: str) -> str:
         if not (delimiter == "," and lone and all(is_number(cells[0]) for _, cells in rows[1:])):
             return delimiter
     return ";"
-
-
-def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell)) and not re.fullmatch(r"\d+\.\d\d?\.\d+|\d+(\.\d+){3}", cell)
-
-
-def is_missing(cell: str) -> bool:
-    return bool(_IS_MISSING.fullmatch(cell))
 
 
 def _mostly_numbers(cells: Iterable[str]) -> bool:
@@ -147,7 +112,9 @@ def _header(
             continue
         wanted = [cell for cell, is_wanted in zip(cells, numeric, strict=True) if is_wanted] or cells
         n_words = sum(not is_number(cell) and not is_missing(cell) for cell in wanted)
-        if n_words >= best and not (header and not any(numeric)):
+        if header and all(map(_UNIT.fullmatch, wanted)):
+            skip = line
+        elif n_words >= best and not (header and not any(numeric)):
             best, header, skip = n_words, (cells[0].lstrip("# "), *cells[1:]), line
         elif not n_words and any(map(is_number, wanted)):
             first_values = index
@@ -169,66 +136,3 @@ def _header(
 def _filled(rows: list[tuple[int, list[str]]]) -> int:
     """The width without the empty columns that a spreadsheet leaves on the right."""
     return max(index + 1 for _, cells in rows[-3:] for index, cell in enumerate(cells) if cell)
-
-
-def grouped(mark: str) -> str:
-    """The pattern of a number with `mark` between its thousands."""
-    return rf"^[+-]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+(?:\{',' if mark == '.' else '.'}\d+)?$"
-
-
-def decimal_mark(cells: Iterable[str], name: str, delimiter: str = ";") -> str:
-    """Whether these numbers are written 1.5 or 1,5. Only 1,234 could be either."""
-    cells = [cell for cell in cells if "," in cell or "." in cell]
-    sure = {}
-    for mark in ",.":
-        pattern = re.compile(grouped(mark))
-        sure[mark] = next((c for c in cells if mark in c and is_number(c) and not pattern.match(c)), None)
-    if sure[","] and sure["."]:
-        raise ValueError(
-            f"{name} mixes decimal commas and points: it has both {sure[',']!r} and {sure['.']!r}."
-        )
-    if sure[","] or sure["."]:
-        return "," if sure[","] else "."
-    unsure = next((cell for cell in cells if "," in cell and is_number(cell)), None)
-    if unsure and delimiter != ";":
-        raise ValueError(
-            f"In {name}, the comma of {unsure!r} could mark decimals or thousands. "
-            "Save it with decimal points and no thousands separators."
-        )
-    return "," if unsure or (delimiter == ";" and not cells) else "."
-
-
-def to_numbers(cells: Collection[str], name: str) -> list[float | None]:
-    """Each cell's value, or None where it is not a number."""
-    decimal = decimal_mark(cells, name)
-    thousands = "." if decimal == "," else ","
-    values: list[float | None] = []
-    for cell in cells:
-        text = cell.replace("\N{MINUS SIGN}", "-")
-        text = text.replace(thousands, "") if re.match(grouped(thousands), text) else text
-        try:
-            values.append(float(text.replace(decimal, ".")) if is_number(cell) else None)
-        except ValueError:
-            values.append(None)
-    return values
-
-
-def _workbook_cells(path: Path) -> list[list[str]]:
-    import openpyxl
-
-    try:
-        book = openpyxl.load_workbook(path, read_only=True, data_only=True)
-        sheets = ([[_shown(cell) for cell in row] for row in sheet.iter_rows()] for sheet in book.worksheets)
-        filled = [[row for row in rows if any(row)] for rows in sheets]
-        book.close()
-    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
-        raise ValueError(f"{path.name} cannot be read as a workbook: {error}.") from None
-    return next((rows for rows in filled if len(rows) > 1), [])
-
-
-def _shown(cell: object) -> str:
-    """A workbook's cell as its user sees it: 7 formatted as 000 is the identifier 007."""
-    value, style = getattr(cell, "value", None), getattr(cell, "number_format", None) or ""
-    if isinstance(value, int) and set(style) == {"0"}:
-        return str(value).zfill(len(style))
-    return "" if value is None else str(value).strip().removesuffix(" 00:00:00")

@@ -1,0 +1,45 @@
+"""All that can be learnt about an input, also when it has faults."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Unpack
+
+from ammd.io.choosing import draft_panel
+from ammd.io.cohort import list_samples
+from ammd.io.design import Columns
+from ammd.io.faults import Faults, quoted
+from ammd.io.panel import Panel, ReadOptions
+from ammd.io.quality import Quality
+from ammd.io.reading import settle
+from ammd.io.source import Source
+
+
+class Inspection(NamedTuple):
+    samples: Mapping[str, Source]  # those that could be opened
+    panel: Panel  # with no cofactors yet, if the channels do not match
+    qualities: dict[str, Quality]  # of the samples that could be read to the end
+    notes: list[str]
+    faults: Faults
+
+
+def inspect_input(data: Any, *, sample: str | None = None, **options: Unpack[ReadOptions]) -> Inspection:
+    """Read every event of what `open_cohort` takes, or of one file, and gather what would stop a study."""
+    draft, faults = draft_panel(options), Faults()
+    listing = list_samples(data, sample, draft, faults, alone=True)
+    notes = list(listing.notes)
+    if len(listing.table.columns):
+        notes.append(f"Columns that describe the samples: {quoted(listing.table.columns)}.")
+    subjects = Columns(listing.table, listing.owner, listing.varying, faults).subjects(None, None)
+    if subjects is not None:
+        notes.append(
+            f"By {subjects.name!r}, the {len(subjects)} samples are of {subjects.nunique()} subjects."
+        )
+    panel, clouds = settle(listing.sources, draft, options, "samples", faults)
+    qualities = {}
+    for cloud in clouds:
+        with faults.gathered():
+            for _ in cloud.chunks():  # a table's missing values show only when it is read
+                pass
+            qualities[cloud.name] = cloud.quality()
+    return Inspection(listing.sources, panel, qualities, notes, faults)
