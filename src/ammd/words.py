@@ -1,6 +1,7 @@
 """Numbers and lists as people read them, the same in text, figures and reports."""
 
 from collections.abc import Iterable
+from typing import Any
 
 ALPHA = 0.05  # the level at which words and colours call a difference found
 
@@ -22,6 +23,13 @@ def percent(share: float) -> str:
     return f"{value:.1f}%" if 99.5 <= value < 100 else f"{float(f'{value:.2g}'):g}%"
 
 
+def fold(change: float) -> str:
+    """A ratio, as so many times more or less."""
+    size = max(change, 1 / max(change, 1e-9))
+    text = "over 100" if size > 100 else f"{size:.0f}" if size >= 10 else f"{size:.1f}"
+    return "no change" if text == "1.0" else f"{text}-fold {'up' if change > 1 else 'down'}"
+
+
 def counted(count: int, noun: str) -> str:
     plural = "es" if noun.endswith("ch") else "s"
     return f"{count:,} {noun}{plural * (count != 1)}"
@@ -33,3 +41,12 @@ def joined(items: Iterable[object], limit: int = 8) -> str:
     if len(names) > limit + 1:
         names = [*names[:limit], f"{len(names) - limit} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def leading_regions(regions: Any, most: int) -> list[int]:
+    """Of a study's significant regions, those to show first: rising and falling ones get equal room."""
+    if "pvalue_adjusted" not in regions:
+        return []
+    found = regions[regions["pvalue_adjusted"] <= ALPHA]
+    turns = found.groupby("direction").cumcount().sort_values(kind="stable")
+    return sorted(turns.index[:most])

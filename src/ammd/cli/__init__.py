@@ -1,5 +1,7 @@
 """The `ammd` command. Each command imports what it needs when it runs, so that starting is quick."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -17,7 +19,7 @@ INTERNAL_ERROR = 70  # not Python's 1, which `ammd test --fail-at` gives to a di
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(cohort.demo)
-app.command()(samples.test)
+app.command("test")(samples.run_test)
 app.command()(cohort.compare)
 app.command()(cohort.predict)
 
@@ -39,6 +41,10 @@ def _ammd(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and turn whatever stops it into a message and an exit status."""
+    if arguments is None:
+        # The process is ours, and its imports make many objects and no garbage: searching them is wasted.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     # A job scheduler's SIGTERM unwinds like Ctrl-C, so that unfinished files are removed.
     handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -112,9 +112,7 @@ def predict(
         table(("sample", "label", "probability", "novel", "driven by (log-odds)"), map(_row, records))
     for record in records:
         if record["novel"]:
-            warn(
-                f"{record['sample']} is unlike all the samples that the model knows. Do not rely on its label."
-            )
+            warn(f"{record['sample']} is unlike all the training samples. Do not rely on its label.")
 
 
 def _row(record: dict[str, Any]) -> tuple[str, ...]:

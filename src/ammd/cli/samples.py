@@ -12,7 +12,7 @@ DIFFERENT = 1
 
 
 @with_read_options
-def test(
+def run_test(
     files: Annotated[
         list[Path], Argument(metavar="A B [C]...", help="FCS, CSV, Parquet, .npy or .h5ad files.")
     ],

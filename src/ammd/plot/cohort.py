@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,16 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from ammd.plot.common import Categories, Scatter, Witness, draw_null, draw_points, draw_ranking, draw_witness
+from ammd.plot.common import (
+    OTHERS,
+    Categories,
+    Scatter,
+    Witness,
+    draw_null,
+    draw_points,
+    draw_ranking,
+    draw_witness,
+)
 from ammd.plot.style import (
     BLUE,
     FAINT,
@@ -30,7 +40,7 @@ from ammd.plot.style import (
     to_pyplot,
     unframe,
 )
-from ammd.words import ALPHA, p_equals
+from ammd.words import ALPHA, leading_regions, p_equals
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,8 +82,9 @@ def study_views(study: Study, scatter: Scatter) -> dict[str, Callable[..., None]
         "profiles": partial(_draw_profiles, study=study, ranked=scatter.ranked),
         "cells": partial(draw_points, scatter=scatter),
     }
-    if test := study.test:
+    if scatter.witnesses:
         views["witness"] = partial(draw_witness, scatter=scatter)
+    if test := study.test:
         views["null"] = lambda canvas: draw_null(canvas, test.null_distribution, test.statistic, test.pvalue)
         views["markers"] = partial(_draw_markers, study=study)
     return views | {"roc": partial(_draw_roc, study=study)} if study.validation else views
@@ -81,8 +92,11 @@ def study_views(study: Study, scatter: Scatter) -> dict[str, Callable[..., None]
 
 def study_scatter(study: Study) -> Scatter:
     cells = study.cells
-    names = [f"{number}: {name}" for number, name in study.regions["name"].items()]
-    labels = [Categories("Region", names, study.regions.index.get_indexer(cells.regions))]
+    regions, first = cell_regions(study), np.array(_first_regions(study, 8)) - 1
+    codes = np.full(len(regions.names), len(first))
+    codes[first] = np.arange(len(first))
+    names = [regions.names[code] for code in first] + [OTHERS] * (len(first) < len(codes))
+    labels = [Categories("Region", names, codes[regions.codes])]
     for column in ("group",) * bool(study.levels) + ("batch",) * ("batch" in study.samples):
         title, names, codes = _categories(study, column)
         labels.append(Categories(title, names, codes[cells.samples]))
@@ -95,6 +109,11 @@ def study_scatter(study: Study) -> Scatter:
     else:
         witness = Witness(cells.witness, "more at high outcomes", "more at low outcomes")
     return Scatter(cells.points, list(study.markers), study.top_markers, [witness], labels)
+
+
+def cell_regions(study: Study) -> Categories:
+    names = [f"{number}: {name}" for number, name in study.regions["name"].items()]
+    return Categories("Region", names, study.cells.regions - 1)
 
 
 def region_levels(study: Study) -> pd.DataFrame:
@@ -111,8 +130,20 @@ def _categories(study: Study, column: str) -> Categories:
     return Categories(column.capitalize(), [str(levels[code]) for code in order], np.argsort(order)[codes])
 
 
+def _first_regions(study: Study, count: int) -> list[int]:
+    return sorted(list(dict.fromkeys([*leading_regions(study.regions, count), *study.regions.index]))[:count])
+
+
+def _short_names(study: Study) -> list[str]:
+    """Long names lose the words that they all start with."""
+    first = study.names[0] if max(map(len, study.names)) > 22 else ""
+    starts = [first[: gap.end()] for gap in re.finditer(r"[\W_]", first)]
+    shared = max((s for s in starts if all(name.startswith(s) for name in study.names)), key=len, default="")
+    return [literal(name.removeprefix(shared) or name, 22) for name in study.names]
+
+
 def _main_column(study: Study) -> str:
-    return "group" if study.test else "cluster"
+    return "group" if "group" in study.samples else "cluster"
 
 
 def _is_outcome(study: Study, column: str) -> bool:
@@ -170,7 +201,7 @@ def _draw_map(canvas: Canvas, study: Study, *, color: str | None = None) -> None
             "textcoords": "offset points",
             "ha": "left" if side > 0 else "right",
         }
-        axes.annotate(literal(study.names[index], 20), points[index], size=7.5, va="center", **place)
+        axes.annotate(_short_names(study)[index], points[index], size=7.5, va="center", **place)
     axes.set(xticks=[], yticks=[], xlabel="Spectral coordinate 1", ylabel="Spectral coordinate 2")
     axes.margins(0.07)
 
@@ -191,8 +222,8 @@ def _draw_distances(canvas: Canvas, study: Study) -> None:
     for values, extent in (strip[None], (-0.5, end, near, far)), (strip[:, None], (far, near, end, -0.5)):
         axes.imshow(values, colours, extent=extent, interpolation="none", aspect="auto")
     named = order if count <= 40 else []
-    labels = [literal(study.names[index], 22) for index in named]
-    axes.set_yticks(range(len(named)), labels, size=min(8, 240 / count))
+    labels = _short_names(study)
+    axes.set_yticks(range(len(named)), [labels[index] for index in named], size=min(8, 240 / count))
     axes.set(xlim=(far, end), ylim=(end, far), xticks=[], xlabel=f"{count} samples, like next to like")
     unframe(axes)
     bar = canvas.colorbar(image, axes.inset_axes((1.04, 0, 0.035, 0.24)), label="Distance")
@@ -203,8 +234,7 @@ def _draw_distances(canvas: Canvas, study: Study) -> None:
 def _draw_regions(canvas: Canvas, study: Study, *, regions: Sequence[int] | None = None) -> None:
     table, column = study.regions, _main_column(study)
     if regions is None:
-        significant = (table["pvalue_adjusted"] <= ALPHA).sum() if study.test else 0
-        regions = list(table.index[: 8 if significant > 4 else 4])
+        regions = _first_regions(study, 8 if len(leading_regions(table, 8)) > 4 else 4)
     if not len(regions) or not set(regions) <= set(table.index):
         raise ValueError(f"The regions are numbered from 1 to {len(table)}; got {list(regions)}.")
     wide = 4 if _is_outcome(study, column) or study.samples[column].nunique() <= 4 else 2
@@ -222,7 +252,9 @@ def _draw_regions(canvas: Canvas, study: Study, *, regions: Sequence[int] | None
             axes.set_xlabel("Outcome")
         else:
             _draw_strips(axes, study, _categories(study, column), shares)
-        title = literal(f"{region}: {table.at[region, 'name']}", 34, lines=2)
+        # Lines break between markers, never between a marker and its level.
+        name = re.sub("(?<!,) ", "\N{NO-BREAK SPACE}", table.at[region, "name"])
+        title = literal(f"{region}: {name}", 34, lines=3)
         if study.test:
             title += f"\nadjusted {p_equals(table.at[region, 'pvalue_adjusted'])}"
         axes.set_title(title, loc="left", y=1)
@@ -249,16 +281,16 @@ def _draw_strips(axes: Axes, study: Study, categories: Categories, shares: np.nd
     labels = [literal(name, 14) for name in names]
     crowded = len(names) * max(map(len, labels)) > (28 if len(names) <= 4 else 56)
     axes.set_xticks(places, labels, **({"rotation": 40, "ha": "right"} if crowded else {}))
-    axes.set(xlim=(-0.6, len(names) - 0.4), xlabel="" if study.test else title)
+    axes.set(xlim=(-0.6, len(names) - 0.4), xlabel="" if title == "Group" else title)
 
 
 def _draw_profiles(canvas: Canvas, study: Study, ranked: Sequence[str]) -> None:
-    regions = study.regions.head(16)
+    regions = study.regions.loc[_first_regions(study, 16)]
     markers = set(ranked[:50])
     kept = [marker in markers for marker in study.markers]
     scaled = region_levels(study).loc[regions.index, kept]
     rows, columns = scaled.shape
-    resize(canvas, min(10, 4 + 0.42 * columns), 1.3 + 0.23 * max(rows, 3))
+    resize(canvas, min(10.5, 4.6 + 0.42 * columns), 1.3 + 0.23 * max(rows, 3))
     axes = canvas.subplots()
     image = axes.imshow(scaled, "PuOr_r", vmin=-3, vmax=3, aspect="auto", interpolation="none")
     labels = [literal(marker, 16) for marker in scaled.columns]
@@ -266,7 +298,7 @@ def _draw_profiles(canvas: Canvas, study: Study, ranked: Sequence[str]) -> None:
         range(columns), labels, rotation=90 if columns > 10 else 40, size=8 if columns > 30 else 9
     )
     axes.set_yticks(
-        range(rows), [literal(f"{number}: {name}", 44) for number, name in regions["name"].items()]
+        range(rows), [literal(f"{number}: {name}", 60) for number, name in regions["name"].items()]
     )
     if columns <= 10:
         mpl.artist.setp(axes.get_xticklabels(), ha="right", rotation_mode="anchor")
@@ -276,12 +308,15 @@ def _draw_profiles(canvas: Canvas, study: Study, ranked: Sequence[str]) -> None:
 
 def _draw_markers(canvas: Canvas, study: Study) -> None:
     ranking = study.marker_ranking
+    assert ranking is not None
     pale = np.full(len(ranking), study.pvalue > ALPHA)
-    draw_ranking(canvas, list(ranking.index), ranking.to_numpy(), "Part in the difference", pale=pale)
+    draw_ranking(
+        canvas, list(ranking.index), 100 * ranking.to_numpy(), "Share of the difference (%)", pale=pale
+    )
 
 
 def _draw_roc(canvas: Canvas, study: Study) -> None:
-    resize(canvas, 4.6, 3.2)
+    resize(canvas, 3.7, 2.9)
     axes = canvas.subplots()
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.7, linestyle=":")
     curves = (study.validation, "Subjects", RED, "-"), (study.batch_validation, "Batches", BLUE, "--")

@@ -14,6 +14,7 @@ from ammd.plot.style import BLUE, DIVERGING, FAINT, RED, Canvas, legend, literal
 from ammd.words import p_equals
 
 WITNESS_LEVELS = 21
+OTHERS = "all other regions"
 
 
 class Categories(NamedTuple):
@@ -22,6 +23,12 @@ class Categories(NamedTuple):
     title: str
     names: list[str]
     codes: np.ndarray
+
+    def colours(self) -> list[str]:
+        return [
+            FAINT if name == OTHERS else colour
+            for name, colour in zip(self.names, palette(len(self.names)), strict=True)
+        ]
 
 
 class Witness(NamedTuple):
@@ -89,7 +96,7 @@ def draw_witness(
 def draw_points(canvas: Canvas, scatter: Scatter, *, x: str | None = None, y: str | None = None) -> None:
     resize(canvas, 5.2, 4)
     axes, (title, names, codes) = canvas.subplots(), scatter.labels[0]
-    points, colours = _coordinates(axes, scatter, scatter.pair(x, y)), palette(len(names))
+    points, colours = _coordinates(axes, scatter, scatter.pair(x, y)), scatter.labels[0].colours()
     if points.shape[1] == 1:
         edges = np.linspace(*limits(points), 40)
         for code in np.unique(codes):
@@ -119,7 +126,7 @@ def _dots(axes: Axes, points: np.ndarray, colour: object, total: int) -> None:
 
 
 def draw_null(canvas: Canvas, null: np.ndarray, statistic: float, pvalue: float) -> None:
-    resize(canvas, 4.6, 3.2)
+    resize(canvas, 3.7, 2.9)
     axes = canvas.subplots()
     low, high = np.min(null, initial=statistic), np.max(null, initial=statistic)
     margin = 0.03 * (high - low) if high - low > 1e-9 * abs(high) else max(1, abs(high))
@@ -145,7 +152,7 @@ def draw_ranking(
     canvas: Canvas, names: Sequence[str], scores: np.ndarray, label: str, *, pale: np.ndarray | None = None
 ) -> None:
     """Bars for the first of `names`, which are already in order."""
-    resize(canvas, 4.6, 3.2)
+    resize(canvas, 3.7, 2.9)
     axes, shown = canvas.subplots(), min(len(names), 12)
     colours = BLUE if pale is None else np.where(pale[:shown], FAINT, BLUE)
     axes.barh(range(shown), scores[:shown], 0.7, color=colours)

@@ -61,7 +61,7 @@ def to_pyplot(draw: Drawing) -> Figure:
 
 
 def to_svg(draw: Drawing, name: str) -> str:
-    """The same figure gives the same bytes, and figures of different names share no ids that are linked to."""
+    """The same figure gives the same bytes, and `name` keeps its ids apart from other figures'."""
     with mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
         mpl.rcParams.update(_STYLE | {"svg.hashsalt": name})
@@ -88,7 +88,9 @@ def resize(canvas: Canvas, width: float, height: float) -> None:
 
 def literal(name: object, width: int = 28, *, lines: int = 1) -> str:
     """A user's text as a label: never mathematics, and never so long that it squeezes the plot."""
-    text = "".join(character if character.isprintable() else " " for character in str(name))
+    text = "".join(
+        character if character.isprintable() or character == "\xa0" else " " for character in str(name)
+    )
     if lines > 1:
         text = textwrap.fill(text, width, max_lines=lines, placeholder="…", break_on_hyphens=False)
     elif len(text) > width:

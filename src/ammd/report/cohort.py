@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ammd.plot.cohort import region_levels, study_scatter, study_views
+from ammd.plot.cohort import cell_regions, region_levels, study_scatter, study_views
 from ammd.plot.style import to_svg
-from ammd.report.answer import Answer, fold
+from ammd.report.answer import Answer
 from ammd.report.page import explorer_data, render
 
 if TYPE_CHECKING:
@@ -51,11 +51,11 @@ def study_report(
         figures=figures,
         samples=samples.reset_index().to_dict("records"),
         regions=regions.reset_index().to_dict("records"),
-        fold=fold,
         flags=flags,
         reading=reading,
         settings=settings,
         simulated=simulated,
-        data=explorer_data(scatter, "cell") | {"samples": list(study.names), "regionPairs": pairs},
+        data=explorer_data(scatter, "cell", [cell_regions(study), *scatter.labels[1:]])
+        | {"samples": list(study.names), "regionPairs": pairs},
     )
     return page, figures

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import jinja2
@@ -12,8 +13,8 @@ from markupsafe import Markup
 from matplotlib.colors import to_hex
 
 from ammd import __version__, words
-from ammd.plot.common import WITNESS_LEVELS, Scatter, limits
-from ammd.plot.style import DIVERGING, palette
+from ammd.plot.common import WITNESS_LEVELS, Categories, Scatter, limits
+from ammd.plot.style import DIVERGING
 
 _MOST_COLUMNS = 64
 _STEPS = 4095  # of an axis: finer than any screen
@@ -27,13 +28,8 @@ def render(template: str, **context: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
-        inline=_inline,
-        p_value=words.p_value,
-        percent=words.percent,
-        counted=words.counted,
-        joined=words.joined,
-    )
+    filters = words.counted, words.fold, words.joined, words.p_value, words.percent
+    environment.filters.update({function.__name__: function for function in filters}, inline=_inline)
     return environment.get_template(template).render(version=__version__, alpha=words.ALPHA, **context)
 
 
@@ -44,8 +40,8 @@ def _inline(svg: str) -> Markup:
     return Markup(f'<svg {size} role="img">' + re.sub(r'<g id="(?!samples)[^"]*"', "<g", body))
 
 
-def explorer_data(scatter: Scatter, noun: str) -> dict[str, Any]:
-    """The points for the page's scatter plot, each value as a 16-bit step along its axis."""
+def explorer_data(scatter: Scatter, noun: str, subsets: Sequence[Categories]) -> dict[str, Any]:
+    """The points for the page's scatter plot, as steps along each axis. `subsets` can be shown alone."""
     columns = []
     shown = set(scatter.ranked[:_MOST_COLUMNS])
     for name, values in zip(scatter.columns, scatter.points.T, strict=True):
@@ -63,19 +59,19 @@ def explorer_data(scatter: Scatter, noun: str) -> dict[str, Any]:
         }
         for witness in scatter.witnesses
     ]
-    labels = [
-        {"title": title, "names": names, "colours": palette(len(names)), "codes": _packed(codes)}
-        for title, names, codes in scatter.labels
-    ]
-    pair = scatter.pair(None, None)
     return {
         "noun": noun,
         "top": _STEPS,
         "columns": columns,
-        "pair": pair,
+        "pair": scatter.pair(None, None),
         "witnesses": witnesses,
-        "labels": labels,
+        "labels": [_categories(labels) for labels in scatter.labels],
+        "subsets": [_categories(labels) for labels in subsets],
     }
+
+
+def _categories(labels: Categories) -> dict[str, Any]:
+    return labels._asdict() | {"colours": labels.colours(), "codes": _packed(labels.codes)}
 
 
 def _packed(values: np.ndarray) -> str:

@@ -9,9 +9,9 @@ import numpy as np
 
 from ammd.plot.samples import result_scatter, result_views
 from ammd.plot.style import to_svg
-from ammd.report.answer import Answer
+from ammd.report.answer import NOT_SHOWN, Answer, floor_reached
 from ammd.report.page import explorer_data, render
-from ammd.words import ALPHA, counted, joined, p_equals
+from ammd.words import ALPHA, joined, p_equals
 
 if TYPE_CHECKING:
     from ammd.inference.result import TestResult
@@ -35,23 +35,21 @@ def samples_report(
         flags=flags,
         reading=reading,
         settings=settings,
-        data=explorer_data(scatter, "row"),
+        data=explorer_data(scatter, "row", scatter.labels),
     )
 
 
 def _answer(result: TestResult) -> Answer:
-    p, names, closing = p_equals(result.pvalue), result.names, " ".join(result.notes)
+    p, names = p_equals(result.pvalue), result.names
     samples = joined(names) if len(names) == 2 else f"the {len(names)} samples"
     if result.pvalue > ALPHA:
-        lead = "That does not show that there is none: a small one may need more rows."
+        lead = NOT_SHOWN.format("rows")
         return Answer(
-            "none", f"No clear difference between {samples} was found ({p}).", lead, closing=closing
+            "none", f"No clear difference between {samples} was found ({p}).", lead, notes=result.notes
         )
     lead = []
     if result.at_floor:
-        lead.append(
-            f"That is the smallest p-value that {counted(len(result.null_distribution), 'relabelling')} can give."
-        )
+        lead.append(floor_reached(len(result.null_distribution)))
     if result.pairs:
         differing = sum(pair.pvalue_adjusted <= ALPHA for pair in result.pairs)
         lead.append(f"Of the {len(result.pairs)} pairs, {differing} differ{'s' * (differing == 1)}.")
@@ -60,4 +58,4 @@ def _answer(result: TestResult) -> Answer:
         most = result.top_columns[: min(3, int((scores >= scores[0] / 3).sum()))]
         lead.append(f"The difference shows most in {joined(most)}.")
     headline = f"{samples if len(names) == 2 else samples.capitalize()} differ ({p})."
-    return Answer("found", headline, " ".join(lead), closing=closing)
+    return Answer("found", headline, " ".join(lead), notes=result.notes)

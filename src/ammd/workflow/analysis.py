@@ -17,7 +17,6 @@ from ammd.io import annotate_anndata
 from ammd.io.model import MODEL_NAME
 from ammd.io.outputs import csv_text, json_text, results_folder
 from ammd.report.answer import Answer, study_answer
-from ammd.words import joined
 from ammd.workflow import flags
 from ammd.workflow.copies import write_copies
 from ammd.workflow.model import save_model
@@ -43,6 +42,7 @@ class Analysis:
     study: Study
     cohort: Cohort
     source: Path | None  # None for data in memory
+    sample_column: str | None
     seed: int | None
     confounding: list[str]
     suspect_regions: dict[int, str]
@@ -62,13 +62,8 @@ class Analysis:
     @cached_property
     def flags(self) -> list[str]:
         """What to check before trusting the answer, gravest first."""
-        study, found = self.study, list(self.confounding)
-        for region, reason in self.suspect_regions.items():
-            name = study.regions.at[region, "name"]
-            found.append(f"Region {region} ({name}) may be dead cells, doublets, debris or beads: {reason}.")
-        if odd := list(study.samples.index[study.samples["odd"]]):
-            found.append(f"Far from all other samples: {joined(odd)}. Check the staining and the labels.")
-        return found + flags.file_warnings(self.cohort.clouds)
+        suspects = flags.region_warnings(self.study, self.suspect_regions)
+        return [*self.confounding, *suspects, *flags.file_warnings(self.cohort.clouds)]
 
     @cached_property
     def samples(self) -> pd.DataFrame:
@@ -113,6 +108,7 @@ class Analysis:
             "markers": list(study.markers),
             "top_markers": list(study.top_markers),
             "regions": self.regions.reset_index().to_dict("records"),
+            "odd_samples": list(study.samples.index[study.samples["odd"]]),
             "flags": self.flags,
             "notes": [*self.cohort.notes, *study.notes],
             "settings": self._settings(),
@@ -125,7 +121,7 @@ class Analysis:
         return {
             **self.study.settings,
             "input": self.source and self.source.absolute().name,  # reports travel, and paths can name people
-            "sample_column": cohort.sample_column,
+            "sample_column": self.sample_column,
             **{f"{role}_column": getattr(values, "name", None) for role, values in design.items()},
             "covariate_columns": [] if cohort.covariates is None else list(cohort.covariates),
             "seed": self.seed,
@@ -202,6 +198,6 @@ class Analysis:
         for name, text in files.items():
             (empty / name).parent.mkdir(exist_ok=True)
             (empty / name).write_bytes(text.encode())
-        save_model(empty / MODEL_NAME, study.model, cohort.panel, cohort.sample_column)
+        save_model(empty / MODEL_NAME, study.model, cohort.panel, self.sample_column)
         if copies:
             write_copies(empty / "copies", cohort.clouds, self._cell_results, self._unstructured(), progress)

@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from ammd.cohort.study import compare_groups
+from ammd.cohort.compare import compare_groups
 from ammd.io import open_cohort
 from ammd.io.opening import is_path
 from ammd.parallel import thread_map
@@ -95,6 +95,7 @@ def compare(
             study,
             cohort,
             source,
+            sample_column=sample,
             seed=rng if isinstance(rng, int) else None,
             confounding=flags.confounding(study, clouds) if study.test and batch is None else [],
             suspect_regions=flags.suspect_regions(study, clouds),

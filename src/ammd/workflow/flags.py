@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,18 +21,12 @@ _OUTLYING_SHARE, _ENRICHMENT = 0.3, 3
 
 def confounding(study: Study, clouds: Sequence[FileCloud]) -> list[str]:
     """Acquisition dates, instruments and voltages that follow the group."""
-    # Facts that split the samples alike, as a day's voltages do, make one finding.
-    alike = defaultdict(list)
-    for fact in dict.fromkeys(fact for cloud in clouds for fact in cloud.acquisition):
-        values = [cloud.acquisition.get(fact, "not recorded") for cloud in clouds]
-        first: dict[str, int] = {}
-        split = tuple(first.setdefault(value, len(first)) for value in values)
-        if len(first) > 1:
-            alike[split].append(("acquisition date" if fact == "date" else fact, values))
-    facts = {}
-    for (name, values), *others in alike.values():
-        facts[f"{name} (and {joined((other for other, _ in others), 3)})" if others else name] = values
-    return list(study.follows_group(facts)) if facts else []
+    facts = {
+        "acquisition date" if fact == "date" else fact: [cloud.acquisition.get(fact, "") for cloud in clouds]
+        for fact in dict.fromkeys(fact for cloud in clouds for fact in cloud.acquisition)
+    }
+    varying = {fact: values for fact, values in facts.items() if len(set(values)) > 1}
+    return study.follows_group(varying) if varying else []
 
 
 def suspect_regions(study: Study, clouds: Sequence[FileCloud]) -> dict[int, str]:
@@ -63,6 +56,20 @@ def suspect_regions(study: Study, clouds: Sequence[FileCloud]) -> dict[int, str]
                     f"against {percent(elsewhere[worst])} of other cells"
                 )
                 break
+    return found
+
+
+def region_warnings(study: Study, suspects: Mapping[int, str]) -> list[str]:
+    """The first two suspect regions in full, and the numbers of the others."""
+    numbers, artefacts = list(suspects), "dead cells, doublets, debris or beads"
+    found = [
+        f"Region {number} ({study.regions.at[number, 'name']}) may be {artefacts}: {suspects[number]}."
+        for number in numbers[:2]
+    ]
+    if rest := numbers[2:]:
+        found.append(f"So may region{'s' * (len(rest) > 1)} {joined(rest)}.")
+    if found:
+        found[-1] += " A filter on that channel (--keep) leaves such events out."
     return found
 
 

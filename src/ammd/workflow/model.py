@@ -14,6 +14,7 @@ from ammd.io import Panel, open_clouds
 from ammd.io.filters import find_column
 from ammd.io.model import MODEL_NAME, damaged, read_model, write_model
 from ammd.io.opening import is_path
+from ammd.io.sheet import SAMPLE_COLUMNS
 from ammd.workflow import flags
 
 if TYPE_CHECKING:
@@ -74,10 +75,11 @@ def predict(
     if isinstance(files, Sequence) and not is_path(files) and len(files) == 1:
         files = files[0]  # which may be a folder
     clouds = open_clouds(files, sample=sample, panel=panel)[1]
-    if sample is None and trained_on is not None:
-        split = [find_column(trained_on, cloud.source.annotation_columns) for cloud in clouds]
-        if any(split):
-            clouds = open_clouds(files, sample=trained_on, panel=panel)[1]
+    if sample is None:  # the samples in one file must not be pooled
+        present = [column for cloud in clouds for column in cloud.source.annotation_columns]
+        likely = filter(None, (trained_on, *SAMPLE_COLUMNS))
+        if sample := next((name for name in likely if find_column(name, sorted(set(present)))), None):
+            clouds = open_clouds(files, sample=sample, panel=panel)[1]
     prediction = classifier.predict(clouds, progress=progress, cache=cache)
     for sentence in flags.shares_kept(clouds):
         _log.info(sentence)

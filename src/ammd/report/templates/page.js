@@ -47,26 +47,28 @@ function drawAxis(pen, column, length, up) {
   pen.restore();
 }
 
-function drawPoints(canvas, x, y, colouring, isShown) {
+function drawPoints(canvas, x, y, colouring, isChosen) {
   const { clientWidth, clientHeight } = canvas, density = Math.max(2, devicePixelRatio);
   [canvas.width, canvas.height] = [clientWidth * density, clientHeight * density];
   const pen = canvas.getContext("2d"), width = clientWidth - 52, height = clientHeight - 50;
   pen.scale(density, density);
   pen.translate(44, height + 6);
-  Object.assign(pen, { font: "12px Arial, sans-serif", textAlign: "center", textBaseline: "middle" });
+  Object.assign(pen, { font: "12px Arial, sans-serif", textAlign: "center", textBaseline: "middle", lineWidth: 0.5 });
   drawAxis(pen, x, width, false);
   drawAxis(pen, y, height, true);
 
   // What matters is drawn last: the chosen points, and the strongest values of a witness.
   const { codes, colours, ends } = colouring, middle = (colours.length - 1) / 2;
+  const isShown = isChosen ?? (() => true);
   const layer = (point) => (isShown(point) ? 1 + (ends ? Math.abs(codes[point] - middle) : 0) : 0);
   const radius = Math.min(3.2, Math.max(1.3, 100 / Math.sqrt(codes.length)));
   for (const point of [...codes.keys()].sort((a, b) => layer(a) - layer(b))) {
     const rise = y ? y.steps[point] / data.top : (point * 0.618034) % 1; // one column is spread out to be seen
     pen.fillStyle = isShown(point) ? colours[codes[point]] : "#eceef1";
     pen.beginPath();
-    pen.arc(6 + (x.steps[point] / data.top) * (width - 12), -6 - rise * (height - 12), radius, 0, 2 * Math.PI);
+    pen.arc(6 + (x.steps[point] / data.top) * (width - 12), -6 - rise * (height - 12), isChosen?.(point) ? radius + 1 : radius, 0, 2 * Math.PI);
     pen.fill();
+    if (isChosen?.(point)) pen.stroke();
   }
 }
 
@@ -93,7 +95,7 @@ function startExplorer() {
   const root = document.getElementById("explorer"), colourings = [...data.witnesses, ...data.labels];
   const [x, y, only, left, right] = all("select", root);
   for (const column of data.columns) column.steps = unpack(column.steps);
-  for (const colouring of colourings) colouring.codes = unpack(colouring.codes);
+  for (const colouring of [...colourings, ...data.subsets]) colouring.codes = unpack(colouring.codes);
 
   const fill = (select, texts, chosen) => texts.forEach((text, k) => select.add(new Option(text, k, k === chosen, k === chosen)));
   const columns = data.columns.map((column) => column.name), titles = colourings.map((colouring) => colouring.title);
@@ -102,7 +104,7 @@ function startExplorer() {
   y.parentElement.hidden = data.pair.length < 2;
   fill(left, titles, 0);
   fill(right, titles, Math.min(data.witnesses.length || 1, titles.length - 1));
-  data.labels.forEach(({ title, names }, label) => {
+  data.subsets.forEach(({ title, names }, label) => {
     const group = Object.assign(document.createElement("optgroup"), { label: title });
     group.append(...names.map((name, code) => new Option(name, [label, code])));
     only.append(group);
@@ -110,10 +112,10 @@ function startExplorer() {
 
   function draw() {
     const [label, code] = only.value.split(",").map(Number);
-    const isShown = (point) => !only.value || data.labels[label].codes[point] === code;
+    const isChosen = only.value ? (point) => data.subsets[label].codes[point] === code : null;
     for (const panel of all(".panel", root)) {
       const colouring = colourings[panel.querySelector("select").value];
-      drawPoints(panel.querySelector("canvas"), data.columns[x.value], data.columns[y.value], colouring, isShown);
+      drawPoints(panel.querySelector("canvas"), data.columns[x.value], data.columns[y.value], colouring, isChosen);
       drawKey(panel.querySelector(".key"), colouring);
     }
   }

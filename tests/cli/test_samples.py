@@ -1,0 +1,96 @@
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import ammd
+from ammd.simulate import simulate_marrow, write_marrow
+
+
+@pytest.fixture
+def tables(run, rng):
+    """Tables a and b are alike, and c has its income shifted."""
+    frames = {
+        name: pd.DataFrame(rng.normal(size=(150, 3)), columns=["age", "income", "score"]) for name in "abc"
+    }
+    frames["c"]["income"] += 1.5
+    for name, frame in frames.items():
+        frame.to_csv(f"{name}.csv", index=False)
+    return frames
+
+
+def test_json_gives_the_library_s_answer_each_time(run, tables):
+    first, second = (run("test", "a.csv", "b.csv", "--json") for _ in range(2))
+    printed, expected = json.loads(first.out), ammd.two_sample_test(tables["a"], tables["b"], rng=0)
+    assert first == second
+    assert printed["pvalue"] == expected.pvalue
+    assert printed["statistic"] == pytest.approx(expected.statistic)
+    assert "Using 3 columns" in first.err
+
+
+@pytest.mark.parametrize(
+    ("other", "flags", "status"),
+    [
+        ("c", [], 0),
+        ("c", ["--fail-at", 0.01], 1),
+        ("b", ["--fail-at", 0.01], 0),
+        ("c", ["--fail-at", 5e-4], 1),
+    ],
+)
+def test_the_exit_status_tells_drift_only_when_asked(run, tables, other, flags, status):
+    result = run("test", "a.csv", f"{other}.csv", "--json", *flags)
+    assert result.status == status
+    assert other == "b" or json.loads(result.out)["top_columns"][0] == "income"
+
+
+def test_three_files_give_pairs_and_so_does_one_long_table(run, tables):
+    pd.concat(tables, names=["week"]).reset_index("week").to_csv("long.csv", index=False)
+    apart = json.loads(run("test", "a.csv", "b.csv", "c.csv", "--json").out)
+    together = json.loads(run("test", "long.csv", "--sample", "week", "--json").out)
+    differing = [pair["first"] + pair["second"] for pair in apart["pairs"] if pair["pvalue_adjusted"] <= 0.05]
+    assert differing == ["ac", "bc"]
+    assert together["pairs"] == apart["pairs"]
+
+
+def test_tubes_are_not_conditions_and_the_share_kept_is_given(run, rng):
+    for name in "ab":
+        write_marrow(Path(f"{name}.fcs"), simulate_marrow(400, rng=rng))
+    result = run("test", "a.fcs", "b.fcs", "--keep", "CD3 > 1500")
+    assert "these tubes, not their conditions" in " ".join(result.out.split())
+    assert "% of a (" in result.err
+    assert "% of b (" in result.err
+
+
+def test_a_report_replaces_only_a_report(run, tables):
+    assert run("test", "a.csv", "b.csv", "--report", "out/r.html").status == 0
+    assert "No clear difference" in Path("out/r.html").read_text("utf-8")
+    assert run("test", "a.csv", "b.csv", "c.csv", "--report", "out/r.html").status == 0
+    assert "2 differ" in Path("out/r.html").read_text("utf-8")
+    before = Path("a.csv").read_bytes()
+    assert run("test", "a.csv", "b.csv", "--report", "a.csv").status == 2
+    assert Path("a.csv").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "cause"),
+    [
+        (None, [], "bad.csv does not exist"),
+        ("age,income,score\n", [], "empty"),
+        ("age,income,score\n1,2,3\n4,NaN,6\n", [], "'income'"),
+        ("age,wage,score\n1,2,3\n4,5,6\n", [], "wage"),
+        (None, ["--fail-at", 5], "--fail-at"),
+        (None, ["--fail-at", 0.001, "--permutations", 99], "can never fall"),
+        ("age,income,score\n1,2,3\n4,5,6\n", ["--method", "best"], "'best'"),
+    ],
+)
+def test_bad_input_is_named(run, tables, content, flags, cause):
+    if content:
+        Path("bad.csv").write_text(content)
+    result = run("test", "a.csv", "bad.csv", *flags)
+    assert (result.status, result.out) == (2, "")
+    assert cause in result.err
+
+
+def test_one_file_is_too_few(run, tables):
+    assert "two or more files" in run("test", "a.csv").err
