@@ -16,6 +16,11 @@ def p_equals(p: float) -> str:
     return f"p = {p_value(p)}"
 
 
+def near_one(value: float) -> str:
+    """An AUC or a probability, never rounded up to a perfect 1."""
+    return f"{min(value, 0.999):.3f}" if 0.99 < value < 1 else f"{value:.2f}"
+
+
 def percent(share: float) -> str:
     value = 100 * share
     if 0 < value < 0.01:

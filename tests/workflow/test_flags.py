@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import ammd
-from ammd.simulate import MARKERS, simulate_marrow
+from ammd.simulate import MARKERS, simulate_marrow, write_marrow
 
 
 def study(folder, rng, *, dead=0.0, keywords=lambda case, number: {}, **options):
@@ -54,3 +54,15 @@ def test_a_filter_removes_the_dead_cells_and_the_share_kept_is_reported(tmp_path
     analysis = study(tmp_path, rng, dead=0.15, keep=["Live/Dead < 1000"])
     assert analysis.suspect_regions == {}
     assert list(analysis.samples["share_kept"]) == [0.85] * 6 + [1] * 6
+
+
+def test_saturation_in_every_file_is_one_flag(tmp_path, rng):
+    for number in range(6):
+        cells = simulate_marrow(200, rng=rng)
+        cells[: 10 * (number + 1), 0] = 262_143
+        write_marrow(tmp_path / f"{number}.fcs", cells)
+    analysis = ammd.compare(tmp_path, n_references=16, rng=0)
+    assert analysis.flags == [
+        "Events are at the top of the range in 6 files: at worst 30% of them, in CD45 of 5.fcs."
+    ]
+    assert "5% in CD45" in analysis.samples.at["0", "warnings"]

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from ammd.cli.console import note, progress_bars, say, say_json, table, warn
 from ammd.cli.options import Json, Permutations, Sample, Seed, with_read_options
+from ammd.words import near_one
 
 
 def _design(*names: str, help: str, metavar: str = "COL") -> Any:
@@ -117,5 +118,5 @@ def predict(
 
 def _row(record: dict[str, Any]) -> tuple[str, ...]:
     drivers = "; ".join(f"{name} ({part:+.1f})" for name, part in list(record["regions"].items())[:2])
-    probability = f"{record['probabilities'][record['label']]:.3f}"
+    probability = near_one(record["probabilities"][record["label"]])
     return record["sample"], record["label"], probability, "YES" if record["novel"] else "no", drivers

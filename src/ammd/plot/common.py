@@ -114,8 +114,9 @@ def draw_points(canvas: Canvas, scatter: Scatter, *, x: str | None = None, y: st
 
 
 def _coordinates(axes: Axes, scatter: Scatter, pair: list[str]) -> np.ndarray:
-    for label, column in zip((axes.set_xlabel, axes.set_ylabel), pair, strict=False):
-        label(literal(column, 40))
+    axes.set(
+        **{label: literal(column, 40) for label, column in zip(("xlabel", "ylabel"), pair, strict=False)}
+    )
     columns = [scatter.points[:, scatter.position(column)] for column in pair]
     return np.column_stack([np.clip(values, *limits(values)) for values in columns])
 

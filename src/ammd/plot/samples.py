@@ -11,7 +11,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from ammd.plot.common import Categories, Scatter, Witness, draw_null, draw_points, draw_ranking, draw_witness
-from ammd.plot.style import INK, RED, Canvas, choose, literal, resize, to_pyplot, unframe
+from ammd.plot.style import INK, RED, Canvas, choose, literal, quarters, resize, to_pyplot, unframe
 from ammd.words import ALPHA, p_value
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def plot_test(result: TestResult, kind: str | None = None, **options: Any) -> Fi
 
     def overview(canvas: Canvas) -> None:
         resize(canvas, 10, 7)
-        panels = canvas.subfigures(2, 2, height_ratios=(4, 3)).ravel()
+        panels = quarters(canvas, height_ratios=(4, 3))
         views["points"](panels[0], **options)
         views["witness"](panels[1], **options)
         views["pairs" if result.pairs else "null"](panels[2])

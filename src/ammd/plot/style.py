@@ -9,6 +9,7 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, to_hex
 from matplotlib.figure import Figure, SubFigure
 
@@ -17,6 +18,7 @@ Drawing = Callable[[Canvas], None]
 
 RED, BLUE, INK, GREY, FAINT = "#c9452f", "#2b6ca8", "#1f2933", "#7b8794", "#d5d9de"
 DIVERGING = LinearSegmentedColormap.from_list("witness", ["#17487a", "#5b9bd0", FAINT, "#ec8a63", "#a3201a"])
+SLANTED: Any = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 
 _PALETTE = [RED, BLUE, "#e5a02b", "#2a9d82", "#8e63b0", "#62b6e0", "#d982b0", "#80603f", "#9aa53a", "#4d5661"]
 _STYLE: Any = {
@@ -126,3 +128,13 @@ def legend(canvas: Canvas, handles: Sequence[Any], names: Sequence[str], title: 
 def unframe(axes: Axes) -> None:
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
+
+
+def colour_bar(canvas: Canvas, axes: Axes, colours: ScalarMappable, label: str) -> None:
+    bar = canvas.colorbar(colours, ax=axes, label=label, shrink=0.7, aspect=14, pad=0.03)
+    bar.ax.locator_params(nbins=4)
+    bar.ax.spines[:].set_visible(False)
+
+
+def quarters(canvas: Canvas, **settings: Any) -> list[SubFigure]:
+    return list(np.ravel(canvas.subfigures(2, 2, **settings)))

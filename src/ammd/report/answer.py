@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from ammd.words import ALPHA, counted, fold, joined, leading_regions, p_equals, percent
+from ammd.words import ALPHA, counted, fold, joined, leading_regions, near_one, p_equals, percent
 
 if TYPE_CHECKING:
     from ammd.cohort.results import GroupTest
@@ -126,6 +126,6 @@ def _change(region: Any, names: list[str], column: str) -> str:
 def _classifier(study: Study) -> str:
     if study.auc is None:
         return ""
-    text = f"On subjects left out of training, the classifier's AUC is {study.auc:.2f}, where 0.5 is chance"
+    text = f"On subjects left out of training, the classifier's AUC is {near_one(study.auc)} (0.5 is chance)"
     batches = study.batch_validation
-    return f"{text}; with whole batches left out, it is {batches.auc:.2f}." if batches else f"{text}."
+    return f"{text}; with whole batches left out, it is {near_one(batches.auc)}." if batches else f"{text}."

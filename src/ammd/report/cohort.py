@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ammd.plot.cohort import cell_regions, region_levels, study_scatter, study_views
+from ammd.plot.cohort import study_scatter, study_views
+from ammd.plot.regions import cell_regions, region_levels
 from ammd.plot.style import to_svg
 from ammd.report.answer import Answer
 from ammd.report.page import explorer_data, render

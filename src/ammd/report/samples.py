@@ -43,10 +43,8 @@ def _answer(result: TestResult) -> Answer:
     p, names = p_equals(result.pvalue), result.names
     samples = joined(names) if len(names) == 2 else f"the {len(names)} samples"
     if result.pvalue > ALPHA:
-        lead = NOT_SHOWN.format("rows")
-        return Answer(
-            "none", f"No clear difference between {samples} was found ({p}).", lead, notes=result.notes
-        )
+        headline = f"No clear difference between {samples} was found ({p})."
+        return Answer("none", headline, NOT_SHOWN.format("rows"), notes=result.notes)
     lead = []
     if result.at_floor:
         lead.append(floor_reached(len(result.null_distribution)))

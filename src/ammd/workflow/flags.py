@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from ammd.cohort.study import Study
     from ammd.io import FileCloud
 
+_MOST_FILES = 4
 _MONITORED_CELLS, _FEWEST_CELLS = 30_000, 20
 _OUTLYING_SPREADS, _LEAST_SHIFT = 3, 0.5  # doublets have twice the DNA, which is 0.7 after the arcsinh
 _OUTLYING_SHARE, _ENRICHMENT = 0.3, 3
@@ -73,13 +75,23 @@ def region_warnings(study: Study, suspects: Mapping[int, str]) -> list[str]:
     return found
 
 
-def file_warnings(clouds: Sequence[FileCloud], limit: int = 3) -> list[str]:
-    """The warnings of the first few files that have any, and the names of the other such files."""
-    warned = [cloud for cloud in clouds if cloud.quality().warnings]
-    shown = warned if len(warned) <= limit + 1 else warned[:limit]
-    found = [warning for cloud in shown for warning in cloud.quality().warnings]
-    if rest := warned[len(shown) :]:
-        found.append(f"{len(rest)} more files have such warnings: {joined(cloud.name for cloud in rest)}.")
+def file_warnings(clouds: Sequence[FileCloud]) -> list[str]:
+    """Each file's warnings, or a digest of them where many files have some."""
+    qualities = [quality for cloud in clouds if (quality := cloud.quality()).warnings]
+    if len(qualities) <= _MOST_FILES:
+        return [warning for quality in qualities for warning in quality.warnings]
+    # Saturation tends to be in every file, where it would drown the graver warnings.
+    graver = [quality for each in qualities if (quality := replace(each, saturated={})).warnings]
+    found = [warning for quality in graver[:_MOST_FILES] for warning in quality.warnings]
+    if rest := graver[_MOST_FILES:]:
+        found.append(f"Such warnings also apply to {joined(quality.file for quality in rest)}.")
+    worst = [(count / q.n_kept, channel, q.file) for q in qualities for channel, count in q.saturated.items()]
+    if n_files := sum(q.warnings != replace(q, saturated={}).warnings for q in qualities):
+        share, channel, file = max(worst)
+        found.append(
+            f"Events are at the top of the range in {counted(n_files, 'file')}: "
+            f"at worst {percent(share)} of them, in {channel} of {file}."
+        )
     return found
 
 

@@ -83,7 +83,7 @@ def predict(
     prediction = classifier.predict(clouds, progress=progress, cache=cache)
     for sentence in flags.shares_kept(clouds):
         _log.info(sentence)
-    for warning in flags.file_warnings(clouds, len(clouds)):
+    for warning in (warning for cloud in clouds for warning in cloud.quality().warnings):
         warnings.warn(warning, stacklevel=2)
     given = [files] if is_path(files) else files if isinstance(files, Sequence) else []
     typed = {Path(file).absolute(): str(file) for file in given if is_path(file)}

@@ -62,7 +62,7 @@ def compare_files(
     result = test(*clouds, **{name: value for name, value in options.items() if value is not None})
     if panel.cytometry:
         result = replace(result, notes=(*result.notes, _TUBES))
-    doubts = flags.file_warnings(clouds, len(clouds))
+    doubts = [warning for cloud in clouds for warning in cloud.quality().warnings]
     for warning in doubts:
         warnings.warn(warning, stacklevel=2)
     if report is not None:

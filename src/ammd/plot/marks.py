@@ -1,0 +1,54 @@
+"""A study's samples as marks, the same in every figure."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ammd.plot.common import (
+    Categories,
+)
+from ammd.plot.style import (
+    palette,
+)
+
+if TYPE_CHECKING:
+    from ammd.cohort.study import Study
+
+_SHAPES = "osD^v"
+
+
+def main_column(study: Study) -> str:
+    return "group" if "group" in study.samples else "cluster"
+
+
+def is_outcome(study: Study, column: str) -> bool:
+    return column == "group" and not study.levels
+
+
+def sample_categories(study: Study, column: str) -> Categories:
+    """The case group comes first, and so has the witness's positive colour."""
+    codes, levels = study.samples[column].factorize(sort=True)
+    order = sorted(range(len(levels)), key=lambda code: column != "group" or levels[code] != study.case)
+    return Categories(column.capitalize(), [str(levels[code]) for code in order], np.argsort(order)[codes])
+
+
+def samples_id(axes: Axes, samples: np.ndarray) -> str:
+    # The report reads the samples' positions from this, to name the point under the pointer.
+    return f"samples{len(axes.figure.axes)}_{'_'.join(map(str, samples))}"
+
+
+def plot_samples(axes: Axes, points: np.ndarray, categories: Categories, size: float) -> list[Any]:
+    handles = []
+    for code, colour in enumerate(palette(len(categories.names))):
+        members = np.flatnonzero(categories.codes == code)
+        style: Any = {"color": colour, "ms": size, "mec": "white", "mew": size / 12, "alpha": 0.9}
+        handles += axes.plot(*points[members].T, _SHAPES[code % 5], gid=samples_id(axes, members), **style)
+    return handles
+
+
+def segments(axes: Axes, points: np.ndarray, pairs: np.ndarray, **style: Any) -> None:
+    broken = np.concatenate([points[pairs], np.full((len(pairs), 1, 2), np.nan)], axis=1)
+    axes.plot(*broken.reshape(-1, 2).T, zorder=1, **style)

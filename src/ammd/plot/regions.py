@@ -1,0 +1,120 @@
+"""A study's regions: what they are, and how common in each sample."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ammd.plot.common import (
+    Categories,
+)
+from ammd.plot.marks import is_outcome, main_column, plot_samples, sample_categories, samples_id, segments
+from ammd.plot.style import (
+    BLUE,
+    FAINT,
+    INK,
+    SLANTED,
+    Canvas,
+    colour_bar,
+    literal,
+    resize,
+    unframe,
+)
+from ammd.words import leading_regions, p_equals
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ammd.cohort.study import Study
+
+
+def first_regions(study: Study, count: int) -> list[int]:
+    return sorted(list(dict.fromkeys([*leading_regions(study.regions, count), *study.regions.index]))[:count])
+
+
+def cell_regions(study: Study) -> Categories:
+    names = [f"{number}: {name}" for number, name in study.regions["name"].items()]
+    return Categories("Region", names, study.cells.regions - 1)
+
+
+def region_levels(study: Study) -> pd.DataFrame:
+    """Each region's markers, in standard deviations from the mean of all cells."""
+    points = study.cells.points
+    spread = points.std(axis=0)
+    return (study.region_profiles - points.mean(axis=0)) / np.where(spread > 0, spread, 1)
+
+
+def draw_regions(canvas: Canvas, study: Study, *, regions: Sequence[int] | None = None) -> None:
+    table, column = study.regions, main_column(study)
+    if regions is None:
+        regions = first_regions(study, 8 if len(leading_regions(table, 8)) > 4 else 4)
+    if not len(regions) or not set(regions) <= set(table.index):
+        raise ValueError(f"The regions are numbered from 1 to {len(table)}; got {list(regions)}.")
+    wide = 4 if is_outcome(study, column) or study.samples[column].nunique() <= 4 else 2
+    wide = min(wide, len(regions))
+    rows = -(-len(regions) // wide)
+    resize(canvas, min(10, 3.5 * wide + 3 * (len(regions) > wide)), 2.8 * rows)
+    grid = canvas.add_gridspec(rows, wide)
+    for place, region in enumerate(regions):
+        axes, shares = canvas.add_subplot(grid[place]), 100 * study.region_shares[region].to_numpy()
+        if is_outcome(study, column):
+            gid = samples_id(axes, np.arange(len(shares)))
+            axes.plot(
+                study.samples[column].to_numpy(), shares, "o", color=BLUE, ms=4, mew=0, alpha=0.7, gid=gid
+            )
+            axes.set_xlabel("Outcome")
+        else:
+            _draw_strips(axes, study, sample_categories(study, column), shares)
+        # Lines break between markers, never between a marker and its level.
+        name = re.sub("(?<!,) ", "\N{NO-BREAK SPACE}", table.at[region, "name"])
+        title = literal(f"{region}: {name}", 34, lines=3)
+        if study.test:
+            title += f"\nadjusted {p_equals(table.at[region, 'pvalue_adjusted'])}"
+        axes.set_title(title, loc="left", y=1)
+        axes.set(ylim=(-0.04 * shares.max(), 1.06 * shares.max() or 1))
+        axes.set_ylabel("" if place % wide else "Share of the sample's cells (%)")
+        axes.locator_params(axis="y", nbins=4)
+
+
+def _draw_strips(axes: Axes, study: Study, categories: Categories, shares: np.ndarray) -> None:
+    """One dot for each sample, a bar at each group's median, and lines within subjects."""
+    title, names, codes = categories
+    subjects = (
+        study.samples["subject"].factorize()[0] if "subject" in study.samples else np.arange(len(codes))
+    )
+    points = np.column_stack([codes + (subjects * 0.618034 % 1 - 0.5) * 0.5, shares])
+    order = np.lexsort((codes, subjects))
+    pairs = np.column_stack([order[:-1], order[1:]])
+    pairs = pairs[(np.diff(subjects[order]) == 0) & (np.diff(codes[order]) != 0)]
+    segments(axes, points, pairs, color=FAINT, linewidth=0.7)
+    plot_samples(axes, points, categories, float(np.clip(32 / len(codes) ** 0.5, 2.6, 5.5)))
+    medians = [np.median(shares[codes == code]) for code in range(len(names))]
+    places = np.arange(len(names))
+    axes.hlines(medians, places - 0.33, places + 0.33, INK, linewidth=1.3, zorder=3)
+    labels = [literal(name, 14) for name in names]
+    crowded = len(names) * max(map(len, labels)) > (28 if len(names) <= 4 else 56)
+    axes.set_xticks(places, labels, **(SLANTED if crowded else {}))
+    axes.set(xlim=(-0.6, len(names) - 0.4), xlabel="" if title == "Group" else title)
+
+
+def draw_profiles(canvas: Canvas, study: Study, ranked: Sequence[str]) -> None:
+    regions = study.regions.loc[first_regions(study, 16)]
+    markers = set(ranked[:50])
+    kept = [marker in markers for marker in study.markers]
+    scaled = region_levels(study).loc[regions.index, kept]
+    rows, columns = scaled.shape
+    resize(canvas, min(10.5, 4.6 + 0.42 * columns), 1.3 + 0.23 * max(rows, 3))
+    axes = canvas.subplots()
+    image = axes.imshow(scaled, "PuOr_r", vmin=-3, vmax=3, aspect="auto", interpolation="none")
+    labels = [literal(marker, 16) for marker in scaled.columns]
+    turned = SLANTED if columns <= 10 else {"rotation": 90}
+    axes.set_xticks(range(columns), labels, size=8 if columns > 30 else 9, **turned)
+    axes.set_yticks(
+        range(rows), [literal(f"{number}: {name}", 60) for number, name in regions["name"].items()]
+    )
+    unframe(axes)
+    colour_bar(canvas, axes, image, "Level (s.d.)")
