@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from ammd import __version__
-from ammd.cli import cohort, samples
+from ammd.cli import cohort, inspect, samples
 from ammd.cli.console import library_messages, note, say
 
 BAD_INPUT = 2
@@ -21,6 +21,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.command()(cohort.demo)
 app.command("test")(samples.run_test)
 app.command()(cohort.compare)
+app.command()(inspect.inspect)
 app.command()(cohort.predict)
 
 

@@ -139,7 +139,7 @@ class Analysis:
         adata.obs["ammd_region"] = pd.Categorical(adata.obs["ammd_region"], study.regions.index)
         places = np.full((adata.n_obs, 2), np.nan)
         for cloud, place in zip(clouds, study.network.coordinates, strict=True):
-            places[cloud.source.positions(slice(None))] = place
+            places[cloud.source.positions(slice(0, cloud.source.n_events))] = place
         adata.obsm["ammd_map"] = places
 
     def _cell_results(self, cells: np.ndarray) -> dict[str, np.ndarray]:
