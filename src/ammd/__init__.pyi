@@ -1,3 +1,11 @@
+from .cohort.compare import compare_groups as compare_groups
+from .cohort.compare import pairwise_distances as pairwise_distances
+from .cohort.model import CohortModel as CohortModel
+from .cohort.study import Study as Study
+from .inference.baselines import mmd as mmd
+from .inference.result import TestResult as TestResult
+from .inference.samples import k_sample_test as k_sample_test
+from .inference.samples import two_sample_test as two_sample_test
 from .io.reading import read_cloud as read_cloud
 from .io.reading import read_clouds as read_clouds
 from .kernel.compiled import mean_affinity as mean_affinity
@@ -5,7 +13,3 @@ from .kernel.definition import LowRankCovariances as LowRankCovariances
 from .workflow.analysis import Analysis as Analysis
 from .workflow.cohort import compare as compare
 from .workflow.model import predict as predict
-from .cohort.compare import compare_groups as compare_groups
-from .cohort.compare import pairwise_distances as pairwise_distances
-from .cohort.model import CohortModel as CohortModel
-from .cohort.study import Study as Study

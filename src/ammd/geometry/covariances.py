@@ -38,8 +38,7 @@ def local_kernel(pool: Pool, references: np.ndarray, share: float, *, shrinkage:
 
 def isotropic_kernel(pool: Pool, references: np.ndarray) -> Kernel:
     """The kernel whose q is the squared Euclidean distance in standard coordinates."""
-    count, width = references.shape
-    return Kernel(pool.restore(references), pool.scales, np.empty((count, 0, width)), np.ones(count))
+    return Kernel.spherical(pool.restore(references), pool.scales)
 
 
 def reach(kernel: Kernel, points: np.ndarray, shares: list[float]) -> np.ndarray:
@@ -88,13 +87,13 @@ def regularised(covariances: np.ndarray, size: float | np.ndarray) -> np.ndarray
     """Covariances made invertible: the fewer points to a column, the nearer to isotropic."""
     variances = np.einsum("rii->ri", covariances)
     # Columns that are constant everywhere must change nothing, so they are not counted.
-    width = max(1, np.count_nonzero(variances.any(axis=0)))
+    width = max(1, int(variances.any(axis=0).sum()))
     ridge = np.minimum(1, width / size) ** 2 * variances.sum(axis=1) / width + _FLOOR
     return covariances + ridge[:, None, None] * np.eye(variances.shape[1])
 
 
 def _low_rank(points: np.ndarray, weights: np.ndarray, shrinkage: float) -> LowRankCovariances:
-    width = max(1, np.count_nonzero(points.any(axis=0)))
+    width = max(1, int(points.any(axis=0).sum()))
     directions, noise = np.zeros((len(weights), RANK, points.shape[1])), np.empty(len(weights))
     for index, row in enumerate(weights):
         # The pool is in random order, so the first neighbours are a fair sample of them all.

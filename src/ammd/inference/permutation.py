@@ -26,6 +26,14 @@ class Relabellings:
     def enumerated(self) -> bool:
         return len(self.orders) == self.n_distinct
 
+    def at_most(self, count: int) -> "Relabellings":
+        """The observed labelling and a fair sample of the others."""
+        if len(self.orders) <= count:
+            return self
+        # A list of all labellings is in a systematic order, so its first rows would not be fair.
+        others = 1 + np.random.default_rng(0).permutation(len(self.orders) - 1)[: count - 1]
+        return Relabellings(self.orders[np.r_[0, others]], self.n_distinct)
+
     def evaluate(self, statistic: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """`statistic` of batches of orders, joined. It returns one value or row for each order."""
         batches = [self.orders[start : start + _BATCH] for start in range(0, len(self.orders), _BATCH)]

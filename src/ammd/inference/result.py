@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ammd.words import ALPHA, counted, joined, p_equals, p_value, percent
+
 
 class Pair(NamedTuple):
     """Two of the samples, tested on their own rows. The adjustment is family-wise, over all pairs."""
@@ -73,8 +75,60 @@ class TestResult:
         """
         return self.differences.witness(points)
 
-    def plot(self) -> Any:
-        """A Matplotlib figure of the witness, the null distribution and the columns that matter."""
+    def plot(self, kind: str | None = None, **options: Any) -> Any:
+        """A Matplotlib figure of the points, the witness, the null distribution and the columns that matter.
+
+        `kind` picks one of "points", "witness", "null", "columns" and "pairs"; `x` and `y` name columns.
+        """
         from ammd.plot import plot_test
 
-        return plot_test(self)
+        return plot_test(self, kind, **options)
+
+    def __repr__(self) -> str:
+        return f"TestResult(statistic={self.statistic:.6g}, pvalue={self.pvalue:.6g}, method={self.method!r})"
+
+    def __str__(self) -> str:
+        found, count = self.pvalue <= ALPHA, len(self.null_distribution)
+        samples = joined(
+            f"{name} ({counted(size, 'row')})" for name, size in zip(self.names, self.sizes, strict=True)
+        )
+        verdict = f"{samples} differ" if found else f"No difference was found between {samples}"
+        name = "unbiased squared MMD" if self.method == "gaussian" else f"{self.method} statistic"
+        detail = f"{name} {self.statistic:.4g}, {counted(count, 'relabelling')}"
+        lines = [f"{verdict}: {p_equals(self.pvalue)} ({detail})."]
+        if self.at_floor:
+            lines.append("That is the floor, the smallest p-value that this many relabellings can give.")
+        if found:
+            lines += [f"The evidence is strongest in {self.scale}.", *self._where()]
+        if len(self.pairs) > 1:
+            lines.append("Pairs, with adjusted p-values:")
+            lines += [
+                f"  {first} and {second}: {'differ' if p <= ALPHA else 'no difference found'}, {p_equals(p)}"
+                for first, second, _, p in self.pairs
+            ]
+        return "\n".join([*lines, *self.notes])
+
+    def _where(self) -> list[str]:
+        found = self.differences
+        order = np.argsort(-found.column_scores, kind="stable")
+        lines = []
+        if len(self.columns) > 1:
+            lines.append("Columns that matter most, with adjusted p-values for their own centre or spread:")
+            lines += [
+                f"  {self.columns[index]}: {percent(found.column_scores[index])} of the difference, "
+                f"{p_equals(found.column_pvalues[index])}"
+                for index in order[:5]
+                if index == order[0]
+                or found.column_scores[index] >= 0.1
+                or found.column_pvalues[index] <= ALPHA
+            ]
+        differing = np.flatnonzero(found.reference_pvalues <= ALPHA)
+        lines.append(f"The samples differ at {len(differing)} of {len(found.references)} reference points.")
+        means = found.means[:, differing]
+        leads = means - np.sort(means, axis=0)[-2]  # positive only for the sample that has the most
+        for sample in np.flatnonzero(leads.max(axis=1, initial=0) > leads.max(initial=0) / 4):
+            best = differing[leads[sample].argmax()]
+            place = ", ".join(f"{self.columns[i]} = {found.references[best, i]:.3g}" for i in order[:3])
+            adjusted = p_value(found.reference_pvalues[best])
+            lines.append(f"  More of {self.names[sample]} near {place} (adjusted p = {adjusted})")
+        return lines

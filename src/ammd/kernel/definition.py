@@ -79,6 +79,12 @@ class Kernel:
         return cls(arrays["references"], arrays["scales"], arrays["factors"], arrays.get("isotropic"), bands)
 
     @classmethod
+    def spherical(cls, references: np.ndarray, scales: np.ndarray) -> Kernel:
+        """The kernel whose q is the squared Euclidean distance in scaled columns."""
+        count, width = references.shape
+        return cls(references, scales, np.empty((count, 0, width)), np.ones(count))
+
+    @classmethod
     def from_scaled(
         cls, references: np.ndarray, scales: np.ndarray, covariances: np.ndarray | LowRankCovariances
     ) -> Kernel:

@@ -3,6 +3,7 @@
 Numba's disk cache notices changes only in the file of the calling function: touch `tiles.py` after an edit.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -15,15 +16,15 @@ VECTOR_BYTES = 64  # LLVM splits this into as many registers as the processor ne
 
 
 def _has_wide_registers() -> bool:
-    if config.CPU_FEATURES is not None:
-        return "+avx512f" in config.CPU_FEATURES
-    return "+avx512f" in binding.get_host_cpu_features().flatten()
+    chosen = config.CPU_FEATURES  # type: ignore[attr-defined]
+    return "+avx512f" in (binding.get_host_cpu_features().flatten() if chosen is None else chosen)
 
 
 GROUP = 12 if _has_wide_registers() else 6  # points at a time: 12 registers of sums either way
 
-# 2^f on [-1/2, 1/2], highest power first, with a relative error under 2e-7.
-_EXP2 = (1.3264722e-3, 9.6715130e-3, 5.5507336e-2, 2.4022242e-1, 6.9314698e-1, 1.0)
+# 2^f on [-1/2, 1/2], highest power first, with relative errors under 2e-7 and 1e-14.
+_EXP2_SINGLE = (1.3264722e-3, 9.6715130e-3, 5.5507336e-2, 2.4022242e-1, 6.9314698e-1, 1.0)
+_EXP2_DOUBLE = tuple(math.log(2) ** power / math.factorial(power) for power in range(11, -1, -1))
 
 
 def _call(builder: Any, name: str, *values: Any) -> Any:
@@ -35,24 +36,27 @@ def _call(builder: Any, name: str, *values: Any) -> Any:
     return builder.call(function, values)
 
 
-@intrinsic
-def exp2_negative(typing: Any, value: Any) -> Any:
+def _exp2_negative(typing: Any, value: Any) -> Any:
     """2^-value, as straight-line code that vectorises. Results near underflow become 0."""
     single = value.bitwidth == 32
     mantissa, bias, limit = (23, 127, 100.0) if single else (52, 1023, 1000.0)
+    series = _EXP2_SINGLE if single else _EXP2_DOUBLE
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         (x,) = arguments
         real, integer = x.type, ir.IntType(value.bitwidth)
         whole = _call(builder, "rint", x)
-        fraction, result = builder.fsub(whole, x), real(_EXP2[0])
-        for coefficient in _EXP2[1:]:
+        fraction, result = builder.fsub(whole, x), real(series[0])
+        for coefficient in series[1:]:
             result = _call(builder, "fmuladd", result, fraction, real(coefficient))
         exponent = builder.sub(ir.IntType(32)(bias), builder.fptosi(whole, ir.IntType(32)))
         power = builder.bitcast(builder.shl(builder.zext(exponent, integer), integer(mantissa)), real)
         return builder.select(builder.fcmp_ordered("<", x, real(limit)), builder.fmul(result, power), real(0))
 
     return value(value), generate
+
+
+exp2_negative: Any = intrinsic(_exp2_negative)
 
 
 def _row_operation(combine: Callable[[Any, Any, Any], Any]) -> Any:

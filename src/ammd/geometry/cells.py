@@ -1,0 +1,109 @@
+"""Splitting a pool into the clusters and flat pieces that it plainly has, each a Gaussian cell."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ammd.geometry.covariances import weighted_moments
+from ammd.geometry.references import euclidean_squares
+
+_MOST_CELLS = 24
+_PENALTY = 1.25  # log-likelihood that each parameter of a cell must earn
+
+
+class Cells(NamedTuple):
+    counts: np.ndarray  # (K,)
+    means: np.ndarray  # (K, d)
+    covariances: np.ndarray  # (K, d, d)
+
+    def nearest(self, points: np.ndarray) -> np.ndarray:
+        """Each point's likeliest cell."""
+        if len(self.counts) == 1:
+            return np.zeros(len(points), np.intp)
+        roots = np.linalg.cholesky(self.covariances)
+        factors = np.linalg.inv(roots)
+        offsets = 2 * np.log(np.einsum("kii->ki", roots)).sum(axis=1) - 2 * np.log(self.counts)
+        white = factors.reshape(-1, points.shape[1]) @ points.T
+        white -= (factors @ self.means[:, :, None]).reshape(-1, 1)
+        squares = np.square(white, out=white).reshape(*self.means.shape, -1).sum(axis=1)
+        return (squares + offsets[:, None]).argmin(axis=0)
+
+
+def one_cell(points: np.ndarray, steps: np.ndarray) -> Cells:
+    means, covariances = weighted_moments(points, np.full((1, len(points)), 1 / len(points)))
+    return Cells(np.array([len(points)]), means, covariances + np.diag(steps**2 / 100 + 1e-6))
+
+
+def find_cells(points: np.ndarray, seeds: np.ndarray, steps: np.ndarray) -> tuple[Cells, float]:
+    """Start from many cells at `seeds`, and merge until merging costs more likelihood than it is worth.
+
+    `steps` are the gaps between discrete values, which no cell may be thinner than. Also returned is the
+    penalised log-likelihood that the cells gain over a single one.
+    """
+    size, width = points.shape
+    centres = seeds[: max(1, min(_MOST_CELLS, size // (3 * width + 6)))]
+    for _ in range(3):
+        members = euclidean_squares(centres, points).argmin(axis=0)
+        centres = _shares(members) @ points
+    for rounds in (1, 2):
+        for _ in range(rounds):
+            members = _fitted(points, members, steps).nearest(points)
+        groups, gain = _merge(_fitted(points, members, steps))
+        members = groups[np.unique(members, return_inverse=True)[1]]
+        if not members.any():
+            break
+    return _fitted(points, members, steps), gain
+
+
+def _shares(members: np.ndarray) -> np.ndarray:
+    counts = np.bincount(members)
+    present = np.flatnonzero(counts)[:, None]
+    return (members == present) / counts[present]
+
+
+def _fitted(points: np.ndarray, members: np.ndarray, steps: np.ndarray) -> Cells:
+    counts = np.bincount(members)
+    counts, (means, covariances) = counts[counts > 0], weighted_moments(points, _shares(members))
+    # A cell of few points would look thin by chance, so it borrows from the others.
+    common, pull = np.tensordot(counts / len(points), covariances, 1), points.shape[1] / 2 + 1
+    covariances += (pull / (counts + pull))[:, None, None] * (common - covariances)
+    return Cells(counts, means, covariances + np.diag(steps**2 / 4 + 1e-6))
+
+
+def _merge(cells: Cells) -> tuple[np.ndarray, float]:
+    """The best grouping of cells on the way from all of them down to one, and its gain."""
+    counts, means, covariances = (part.astype(float) for part in cells)
+    count, width = means.shape
+    penalty = _PENALTY * (width + 1) * (width + 2) / 2
+
+    def cost(counts: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+        return counts * (np.linalg.slogdet(covariances)[1] / 2 - np.log(counts)) + penalty
+
+    def joined(first: np.ndarray | int, second: np.ndarray | int) -> Cells:
+        total = counts[first] + counts[second]
+        share, gap = (counts[second] / total)[..., None], means[second] - means[first]
+        between = (
+            covariances[second] - covariances[first] + ((1 - share) * gap)[..., None] * gap[..., None, :]
+        )
+        return Cells(total, means[first] + share * gap, covariances[first] + share[..., None] * between)
+
+    def price(first: np.ndarray | int, second: np.ndarray) -> None:
+        pair = joined(first, second)
+        rise = cost(pair.counts, pair.covariances) - costs[first] - costs[second]
+        rises[first, second] = rises[second, first] = rise
+
+    costs, rises = cost(counts, covariances), np.full((count, count), np.inf)
+    price(*np.triu_indices(count, 1))
+    groups, total = np.arange(count), 0.0
+    best = total, groups
+    for _ in range(count - 1):
+        kept, gone = divmod(int(rises.argmin()), count)
+        total += rises[kept, gone]
+        costs[kept] += costs[gone] + rises[kept, gone]
+        counts[kept], means[kept], covariances[kept] = joined(kept, gone)
+        groups = np.where(groups == gone, kept, groups)
+        rises[gone] = rises[:, gone] = np.inf
+        price(kept, np.flatnonzero(np.isfinite(rises[kept])))
+        if total <= best[0]:
+            best = total, groups
+    return best[1], total - best[0]

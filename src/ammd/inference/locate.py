@@ -1,0 +1,117 @@
+"""Where samples differ: the witness, the references and the columns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ammd.clouds import Columns, as_cloud, match_columns
+from ammd.inference.adaptive import Survey
+from ammd.inference.permutation import Relabellings, adjusted_pvalues
+from ammd.inference.result import Differences
+from ammd.inference.scores import TIE_TOLERANCE, Score, energies
+from ammd.inference.units import Units
+from ammd.inference.views.base import inverse_spreads
+from ammd.parallel import single_threaded_blas
+
+_WITNESS_VALUES = 1 << 21  # features held at a time
+_MOST_RELABELLINGS = 10_000  # every feature's energy is held for each of these
+_MOST_ENERGIES = 20_000_000
+
+
+def local_pvalues(units: Units, centred: np.ndarray, relabellings: Relabellings) -> np.ndarray:
+    """Family-wise p-values for each place in (units, kinds, places): that any of its features differs."""
+    flat = centred.reshape(len(centred), -1)
+    features = (flat * inverse_spreads(flat[: units.n_blocks])).astype(np.float32)
+    contrasts = units.contrasts.astype(np.float32)
+
+    def strongest(orders: np.ndarray) -> np.ndarray:
+        table = energies(features, contrasts.take(orders, axis=1))
+        return table.reshape(*centred.shape[1:], -1).max(axis=0).T
+
+    most = np.clip(_MOST_ENERGIES // centred.shape[2], 1000, _MOST_RELABELLINGS)
+    return adjusted_pvalues(relabellings.at_most(most).evaluate(strongest), tolerance=TIE_TOLERANCE)
+
+
+def column_evidence(survey: Survey, relabellings: Relabellings) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's share of the difference, and its family-wise p-value."""
+    units, (_, columns, whole, *_) = survey.units, survey.centred
+    freedom = len(units.rows) - 1
+
+    def observed(centred: np.ndarray) -> np.ndarray:
+        features = centred * inverse_spreads(centred[: units.n_blocks])
+        return energies(features, units.contrasts[:, None])[:, 0]
+
+    own = columns.reshape(len(columns), 3, -1)[:, :2]
+    strengths = observed(own.reshape(len(own), -1)).reshape(2, -1)
+    shares = np.maximum(strengths - freedom, 0).sum(axis=0) + 1e-3 * strengths.sum(axis=0)
+    coordinates, count = survey.views.coordinates, survey.views.whole.n_products
+    if count and coordinates.axes is None:
+        # A changed correlation counts for both of its columns, once it is beyond what chance gives.
+        first, second = (
+            coordinates.varying[index[:count]] for index in np.tril_indices(len(coordinates.varying))
+        )
+        beyond = np.maximum(observed(whole[:, -count:]) - freedom - 2 * np.log(count), 0) * (first != second)
+        np.add.at(shares, np.r_[first, second], np.tile(beyond / 2, 2))
+    return shares / max(shares.sum(), 1e-300), local_pvalues(units, own, relabellings)
+
+
+class _Term(NamedTuple):
+    view: int
+    features: np.ndarray
+    coefficients: np.ndarray  # (features, outputs)
+    centre: np.ndarray  # the pooled mean of the view's sums
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """What the adaptive test found. `evidence` has one value for each of the battery's scores."""
+
+    survey: Survey
+    relabellings: Relabellings
+    evidence: np.ndarray
+    columns: Columns | None
+
+    @single_threaded_blas()
+    def __call__(self) -> Differences:
+        survey, (_, bands, count) = self.survey, self.survey.affinities.shape
+        pvalues = local_pvalues(survey.units, survey.centred[0].reshape(-1, bands, count), self.relabellings)
+        means = survey.affinities[:, self.evidence[:bands].argmax()]
+        shares, column_pvalues = column_evidence(survey, self.relabellings)
+        return Differences(survey.views.references, means, pvalues, shares, column_pvalues, self.witness)
+
+    @single_threaded_blas()
+    def witness(self, points: ArrayLike) -> np.ndarray:
+        """A regression of the sample on the best band's affinities, and on the best score's features."""
+        views, width = self.survey.views, self.survey.views.references.shape[1]
+        cloud = match_columns(as_cloud(points, "points"), self.columns, width, "the samples")
+        step, parts = max(1, _WITNESS_VALUES // sum(part.shape[1] for part in self.survey.centred)), []
+        for chunk in cloud.chunks():
+            for start in range(0, len(chunk), step):
+                placed = views.coordinates.place(chunk[start : start + step])
+                rows, total = np.arange(len(placed.local)), 0.0
+                for view, features, coefficients, centre in self._terms:
+                    values = views.all[view].sums(placed, rows, len(rows)) - centre
+                    total = total + self.survey.readings[view].whiten(values)[:, features] @ coefficients
+                parts.append(total)
+        values = np.concatenate(parts)
+        return values[:, 0] if values.shape[1] == 1 else values
+
+    @cached_property
+    def _terms(self) -> list[_Term]:
+        readings, bands = self.survey.readings, self.survey.affinities.shape[1]
+        scores = [(view, score) for view, reading in enumerate(readings) for score in reading.scores]
+        chosen = sorted({int(self.evidence[:bands].argmax()), int(self.evidence.argmax())})
+        return [self._term(*scores[index], 1 / len(chosen)) for index in chosen]
+
+    def _term(self, view: int, score: Score, weight: float) -> _Term:
+        units, means = self.survey.units, self.survey.means[view]
+        whiten = self.survey.readings[view].whiten
+        coefficients = whiten(units.departures(means))[:, score.features]
+        if score.chance is not None:
+            table = energies(whiten(self.survey.centred[view]), units.contrasts[:, None])
+            coefficients *= (1 + np.tanh(score.log_odds(table, len(units.contrasts)) / 2)) / 2
+        coefficients = weight * coefficients.reshape(len(coefficients), -1).T
+        return _Term(view, score.features.ravel(), coefficients, units.rows @ means / units.rows.sum())

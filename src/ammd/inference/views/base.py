@@ -1,0 +1,60 @@
+"""What every view provides."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ammd.geometry.coordinates import Placed
+from ammd.inference.scores import Score
+
+
+class Reading(NamedTuple):
+    whiten: Callable[[np.ndarray], np.ndarray]  # linear; from a view's sums to the features that are scored
+    scores: list[Score]
+
+
+class View(Protocol):
+    def sums(self, points: Placed, units: np.ndarray, n_units: int) -> np.ndarray:
+        """The view's features summed over each unit's points, with shape (n_units, features)."""
+
+    def read(self, blocks: np.ndarray) -> Reading:
+        """How to score the features, given the blocks' centred sums."""
+
+
+def breadth(n_columns: int) -> float:
+    """The more columns, the less can be seen in neighbourhoods, and the more weight simple changes get."""
+    return min(n_columns, 32) / 4
+
+
+def inverse_spreads(blocks: np.ndarray) -> np.ndarray:
+    """1 / each feature's standard deviation, or 0 for a constant one."""
+    spreads = np.sqrt(np.square(blocks).mean(axis=0))
+    return (spreads > 1e-5) / np.maximum(spreads, 1e-5)
+
+
+def whitener(covariance: np.ndarray, ridge: np.ndarray | float) -> np.ndarray:
+    """W such that features @ W are uncorrelated, each after allowing for those before it."""
+    padded = covariance + np.eye(covariance.shape[-1]) * np.expand_dims(ridge, -1)
+    return _invert_lower(np.linalg.cholesky(padded)).mT
+
+
+def smooth_whitener(blocks: np.ndarray, ridge: float) -> np.ndarray:
+    """A whitener that leaves small what varies less than `ridge` times the leading component."""
+    covariance = blocks.T @ blocks / len(blocks)
+    leading = np.diag(covariance)
+    for _ in range(10):
+        leading = covariance @ (leading / (np.linalg.norm(leading) + 1e-300))
+    return whitener(covariance, ridge * np.linalg.norm(leading) + 1e-12)
+
+
+def _invert_lower(lower: np.ndarray) -> np.ndarray:
+    # By halves, which is several times as fast as a general inverse and spares the import of SciPy.
+    half = lower.shape[-1] // 2
+    if half <= 16:
+        return np.linalg.inv(lower)
+    out = np.zeros_like(lower)
+    top = out[..., :half, :half] = _invert_lower(lower[..., :half, :half])
+    bottom = out[..., half:, half:] = _invert_lower(lower[..., half:, half:])
+    out[..., half:, :half] = -bottom @ lower[..., half:, :half] @ top
+    return out

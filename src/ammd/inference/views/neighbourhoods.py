@@ -1,0 +1,90 @@
+"""Changes in density near the references, seen by anisotropic kernels of several widths."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ammd.clouds import ArrayCloud
+from ammd.geometry.coordinates import Placed
+from ammd.geometry.covariances import local_kernel, reach
+from ammd.geometry.pool import Pool
+from ammd.inference.scores import Score
+from ammd.inference.views.base import Reading, breadth, inverse_spreads, smooth_whitener
+from ammd.kernel.compiled import embed, unit_sums
+from ammd.kernel.definition import Band, Kernel
+
+N_REFERENCES = 128
+_NEIGHBOURS = 0.04  # the share of the pool that shapes each covariance
+_SHUFFLES = 4
+
+
+class _Width(NamedTuple):
+    share: float  # of the pool, within one bandwidth of a reference
+    n_references: int  # wide kernels overlap, so fewer of them are enough
+    ridge: float
+    weight: float
+
+
+_WIDTHS = (
+    _Width(0.012, N_REFERENCES, 0.15, 0.3),
+    _Width(0.04, N_REFERENCES, 0.015, 1.0),
+    _Width(0.14, 64, 0.15, 1.6),
+    _Width(0.4, 64, 0.015, 1.5),
+)
+_DEPENDENCE_BAND = 1
+
+
+@dataclass(frozen=True, eq=False)
+class NeighbourhoodView:
+    """The affinities in each band."""
+
+    kernel: Kernel
+    dependence: np.ndarray  # (R,): the pool's mean affinities less those with each column shuffled
+    belief: float  # that the pool is more than one Gaussian
+
+    @classmethod
+    def fit(
+        cls, points: np.ndarray, references: np.ndarray, belief: float, rng: np.random.Generator
+    ) -> "NeighbourhoodView":
+        size, width = points.shape
+        pool = Pool(points, np.zeros(width), np.ones(width))
+        kernel = local_kernel(pool, references, max(_NEIGHBOURS, 4 * width / size))
+        bands = [Band(1 / reached) for reached in reach(kernel, points, [each.share for each in _WIDTHS])]
+        dependence = np.zeros(len(kernel))
+        if width > 1:
+            single, apart = kernel.with_bands(bands[_DEPENDENCE_BAND]), np.tile(points, (_SHUFFLES, 1))
+            rng.permuted(apart, axis=0, out=apart)
+            dependence = (embed(single, ArrayCloud(points, "")) - embed(single, ArrayCloud(apart, "")))[0]
+        return cls(kernel.with_bands(*bands), dependence, belief)
+
+    def sums(self, points: Placed, units: np.ndarray, n_units: int) -> np.ndarray:
+        return unit_sums(self.kernel, points.local, units, n_units).reshape(n_units, -1)
+
+    def read(self, blocks: np.ndarray) -> Reading:
+        """The first scores are those of the bands, in order."""
+        count, wide = len(self.kernel), breadth(self.kernel.references.shape[1])
+        trust = (0.6 + 0.5 * self.belief) / wide + 0.25 + self.belief * (wide > 2) * wide / 4
+        matrices, scores, start = [], [], 0
+        for band, width in enumerate(_WIDTHS):
+            values = blocks[:, band * count : (band + 1) * count][:, : width.n_references]
+            matrix, weight = smooth_whitener(values, width.ridge), width.weight * trust
+            if band == _DEPENDENCE_BAND and self.dependence.any():
+                # Structure in the pool that its columns alone do not explain may all be one sample's.
+                direction = matrix @ (self.dependence @ matrix)
+                direction *= np.sqrt(2) * inverse_spreads(values @ direction)
+                matrix, weight = np.column_stack([matrix, direction]), weight * (1 + 2 / wide**0.5)
+            scale = f"neighbourhoods that hold {100 * width.share:g}% of the rows"
+            scores.append(Score(scale, weight, start + np.arange(matrix.shape[1])))
+            matrices.append(matrix)
+            start += matrix.shape[1]
+        if self.dependence.any():
+            last = scores[_DEPENDENCE_BAND].features[-1:]
+            scores.append(Score("the dependence between columns", 2.5 / wide, last))
+        return Reading(partial(_whiten, matrices), scores)
+
+
+def _whiten(matrices: list[np.ndarray], sums: np.ndarray) -> np.ndarray:
+    bands = np.split(sums, len(matrices), axis=1)
+    return np.hstack([band[:, : len(matrix)] @ matrix for band, matrix in zip(bands, matrices, strict=True)])
