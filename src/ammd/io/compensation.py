@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -66,7 +66,7 @@ def unmixing(spillover: str, channels: tuple[names.Channel, ...]) -> Unmixing | 
         raise ValueError(
             f"the spillover matrix has {size} channels, and the limit is {MAX_SPILLOVER_CHANNELS}"
         )
-    positions = [_find(detector, channels) for detector in detectors]
+    positions = _positions(detectors, channels)
     exported = any(map(names.is_compensated, detectors)) or any(c.compensated for c in channels)
     if exported and any(position is None or channels[position].compensated for position in positions):
         return "the channels are compensated already"
@@ -89,16 +89,20 @@ def unmixing(spillover: str, channels: tuple[names.Channel, ...]) -> Unmixing | 
     return Unmixing([position for position in positions if position is not None], np.linalg.inv(matrix))
 
 
-def _find(name: str, channels: tuple[names.Channel, ...]) -> int | None:
-    for matches in (
-        lambda i, channel: channel.detector == name,
-        lambda i, channel: names.fold(channel.detector) == names.fold(name),
-        lambda i, channel: channel.marker == name,
-        lambda i, channel: str(i + 1) == name,  # Beckman Coulter numbers them
-    ):
-        if len(found := [i for i, channel in enumerate(channels) if matches(i, channel)]) == 1:
-            return found[0]
-    return None
+def _positions(wanted: Sequence[str], channels: tuple[names.Channel, ...]) -> list[int | None]:
+    """By detector, else by marker, else by number, which is how Beckman Coulter lists them."""
+    detectors = [channel.detector for channel in channels]
+    ways: list[tuple[Callable[[str], str], list[str]]] = [
+        (str, detectors),
+        (names.fold, list(map(names.fold, detectors))),
+        (str, [channel.marker for channel in channels]),
+        (str, [str(number) for number in range(1, len(channels) + 1)]),
+    ]
+    found = (
+        (known.index(spell(name)) for spell, known in ways if known.count(spell(name)) == 1)
+        for name in wanted
+    )
+    return [next(matches, None) for matches in found]
 
 
 def read_spillover(path: Path) -> str:

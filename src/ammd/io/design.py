@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -53,13 +53,9 @@ class Columns:
         return None if cells is None else self._in_one_spelling(cells)
 
     def _in_one_spelling(self, cells: pd.Series) -> pd.Series:
-        spellings = defaultdict(list)
-        for label in cells.value_counts(sort=False).sort_values(ascending=False, kind="stable").index:
-            spellings[names.spelling(label)].append(label)
-        for alike in spellings.values():
-            if len(alike) > 1:
-                self.notes.append(f"In {cells.name!r}, {quoted(alike)} are taken to be the same.")
-        return cells.map({label: alike[0] for alike in spellings.values() for label in alike})
+        labels = names.commonest_spellings(Counter(cells))
+        self.notes += [f"In {cells.name!r}, {a!r} is taken as {b!r}." for a, b in labels.items() if a != b]
+        return cells.map(labels)
 
     def values(self, name: str, purpose: str) -> pd.Series | None:
         """Numbers for a quantity, and text for categories."""

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -42,7 +42,8 @@ _ROLES = {
     SCATTER: r"^(\w{1,6} )?v?(fsc|ssc|bsc)\d?\b|^(fs|ss)\d?\b|\b(forward|side) scatter",
 }
 _TELLING = re.compile(
-    r"\b(cd ?\d+[a-z]{0,2}|hla ?dr|ig[adegm]|c(c|xc)r\d|tcr\w*|foxp3|p ?stat\d|fl ?\d+ (a|h|w|lin|log|area|int)"
+    r"\b(cd ?\d+[a-z]{0,2}|hla ?dr|ig[adegm]|c(c|xc)r\d|tcr\w*|foxp3|p ?stat\d"
+    r"|fl ?\d+ (a|h|w|lin|log|area|int)"
     r"|fitc|percp|bu?v\d{3}|(pe|apc) (a|h|cy\d)|(uv|v|b|yg|r)\d+ a)\b"
 )
 _IDENTIFIER = re.compile(r"^(unnamed \d+|index|index level \d+|idx|row ?(names?|num|number|no)?|uuid)$|\bid$")
@@ -73,6 +74,13 @@ def words(name: str) -> str:
 def fold(name: str) -> str:
     """A name without its letter case, spacing and separators."""
     return re.sub(r"[\s_./()-]+", "", spelling(name))
+
+
+def commonest_spellings(counts: Mapping[str, int]) -> dict[str, str]:
+    """For each label, the most frequent way in which it is typed."""
+    commonest: dict[str, str] = {}
+    ranked = sorted(counts, key=counts.__getitem__, reverse=True)
+    return {label: commonest.setdefault(spelling(label), label) for label in ranked}
 
 
 def spelling(label: str) -> str:
@@ -120,7 +128,7 @@ def role(channel: Channel) -> str:
 
 @lru_cache(maxsize=256)
 def looks_like_cytometry(channels: tuple[Channel, ...]) -> bool:
-    """Whether enough of a table's columns are named like detectors or antigens. A few genes are not enough."""
+    """Whether enough of a table's columns are named like detectors or antigens. A few genes are too few."""
     telling = sum(
         role(channel) in (SCATTER, "event length")
         or any(has_metal(name) or _TELLING.search(words(name)) for name in channel)

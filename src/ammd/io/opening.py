@@ -119,12 +119,13 @@ def split(whole: Source, sample: str) -> Split:
         varying = dict.fromkeys(whole.varying(rows[evenly_spaced(len(rows), 20)]), name) | varying
     constant = {}
     for column, cells in whole.annotations([c for c in whole.annotation_columns if c not in varying]).items():
-        spellings = np.unique([names.spelling(level) for level in cells.cat.categories], return_inverse=True)
-        values = spellings[1][cells.cat.codes.to_numpy()]
+        labels = names.commonest_spellings(cells.value_counts(sort=False).to_dict())
+        levels, values = np.unique([labels[level] for level in cells.cat.categories], return_inverse=True)
+        values = values[cells.cat.codes.to_numpy()]
         if (odd := np.flatnonzero(values[firsts][codes] != values)).size:
             varying[column] = samples[codes[odd[0]]]
         else:
-            constant[column] = cells.iloc[firsts].to_numpy(object)
+            constant[column] = levels[values[firsts]].tolist()
     parts = {
         name: Subset(whole, rows, name, tuple(constant)) for name, rows in zip(samples, groups, strict=True)
     }

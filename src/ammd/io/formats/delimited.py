@@ -14,8 +14,11 @@ from pathlib import Path
 
 from ammd.io.formats.numbers import decimal_mark, is_missing, is_number
 
-_UNIT = re.compile(r"|-+|[(\[].*[)\]]|a\.?u\.?", re.IGNORECASE)
+_UNIT = re.compile(r"|-+|[(\[]\D.*[)\]]|a\.?u\.?", re.IGNORECASE)
 _HEAD_LINES, _HEAD_CELLS, _MAX_LINE = 200, 3000, 1 << 22
+
+
+Lines = list[tuple[int, list[str]]]  # the cells of each row, after the number of the line on which it ends
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ def sniff(path: Path) -> Layout:
     width = _usual_width(rows)
     body = [cells for _, cells in rows[len(rows) // 2 :] if len(cells) == width]
     numeric = tuple(_mostly_numbers(column) for column in zip(*body, strict=True))
-    header, skip = _header(rows, numeric)
+    header, skip = _header(rows, numeric, path.name)
     values = [(line, cells) for line, cells in rows if line > skip and len(cells) == width]
     if not any(numeric) and len(rows) == 1:
         raise ValueError(f"{path.name} is empty: it has a header and no rows.")
@@ -62,35 +65,36 @@ def sniff(path: Path) -> Layout:
     return Layout(delimiter, skip, header, numeric, decimal_mark(numbers, path.name, delimiter))
 
 
-def split(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
-    """Each row that is not empty, after the number of the line on which it ends."""
+def split(lines: list[str], delimiter: str) -> Lines:
+    """The rows that are not empty."""
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
     rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
     return [(line, cells) for line, cells in rows if any(cells)]
 
 
-def _usual_width(rows: list[tuple[int, list[str]]]) -> int:
+def _usual_width(rows: Lines) -> int:
     return Counter(len(cells) for _, cells in rows[len(rows) // 2 :]).most_common(1)[0][0] if rows else 0
 
 
 def find_delimiter(lines: list[str], candidates: str) -> str:
     text = "".join(lines)
     for delimiter in (candidate for candidate in candidates if candidate in text):
-        rows = split(lines, delimiter)
-        if (width := _usual_width(rows)) < 2:
+        numbered = split(lines, delimiter)
+        rows, width = [cells for _, cells in numbered], _usual_width(numbered)
+        if width < 2 or all(len(cells) < width - 1 for cells in rows[: len(rows) // 2] or rows):
             continue
-        first, last = rows[0][1], rows[-1][1]
-        if delimiter == " " and not any(map(is_number, last)):
+        if delimiter == " " and not any(map(is_number, rows[-1])):
             continue
-        if all(len(cells) < width - 1 for _, cells in rows[: len(rows) // 2] or rows):
-            continue
-        # One column of decimal commas under its heading, or among whole numbers, is not two columns.
-        lone = (
-            width == 2 and len(first) == 1 and all(len(cells) < 2 or cells[1].isdigit() for _, cells in rows)
-        )
-        if not (delimiter == "," and lone and all(is_number(cells[0]) for _, cells in rows[1:])):
+        if not (delimiter == "," and _is_one_column(rows)):
             return delimiter
     return ";"
+
+
+def _is_one_column(rows: list[list[str]]) -> bool:
+    """Whether rows that were split at commas are decimal numbers, under one heading or among whole ones."""
+    first = next((index for index, cells in enumerate(rows) if is_number(cells[0])), len(rows))
+    decimals = all(len(cells) <= 2 and cells[-1].lstrip("-").isdigit() for cells in rows[first:])
+    return decimals and first < len(rows) and any(len(cells) == 1 for cells in rows[max(0, first - 1) :][:2])
 
 
 def _mostly_numbers(cells: Iterable[str]) -> bool:
@@ -99,40 +103,49 @@ def _mostly_numbers(cells: Iterable[str]) -> bool:
     return 2 * sum(votes) >= len(votes) if votes else any(cell.casefold() == "nan" for cell in cells)
 
 
-def _header(
-    rows: list[tuple[int, list[str]]], numeric: tuple[bool, ...]
-) -> tuple[tuple[str, ...] | None, int]:
+def _header(rows: Lines, numeric: tuple[bool, ...], name: str) -> tuple[tuple[str, ...] | None, int]:
     """The column names, if any, and the count of lines before the values."""
-    width, best, header, skip, first_values = len(numeric), 1, None, 0, None
+    width, filled = len(numeric), _filled(rows)
+    header, most_words, skip = None, 1, 0
     for index, (line, cells) in enumerate(rows):
-        if len(cells) == width - 1 and width > 1 and not any(map(is_number, cells)):
-            # R gives its row names no heading, and some writers end each row with a separator.
-            cells = ["", *cells] if rows[-1][1][-1] else [*cells, ""]
-        if len(cells) != width or (width > 2 and 2 * sum(map(bool, cells[: _filled(rows)])) <= _filled(rows)):
-            continue
+        if len(cells) == width - 1 and not any(map(is_number, cells)):
+            cells = _padded(cells, rows[index + 1 :])
+        if len(cells) != width or (width > 2 and 2 * sum(map(bool, cells[:filled])) <= filled):
+            continue  # a title
         wanted = [cell for cell, is_wanted in zip(cells, numeric, strict=True) if is_wanted] or cells
         n_words = sum(not is_number(cell) and not is_missing(cell) for cell in wanted)
-        if header and all(map(_UNIT.fullmatch, wanted)):
+        if header and any(wanted) and all(map(_UNIT.fullmatch, wanted)):
             skip = line
-        elif n_words >= best and not (header and not any(numeric)):
-            best, header, skip = n_words, (cells[0].lstrip("# "), *cells[1:]), line
-        elif not n_words and any(map(is_number, wanted)):
-            first_values = index
-            break
-    if header is not None or first_values is None:
-        return header, skip
-    line, cells = rows[first_values]
-    later = [row for _, row in rows[first_values + 1 :]]
-    # pandas heads the columns of a bare array 0, 1, 2, ..., and a spectrum's are headed by wavelengths.
-    counting = [str(number) for number in range(width)]
-    fractional = any(re.search("[.,]", cell) for row in later for cell in row)
-    if cells == counting and (fractional or width > 3):
+        elif n_words >= most_words and not (header and not any(numeric)):
+            header, most_words, skip = (cells[0].lstrip("# "), *cells[1:]), n_words, line
+        elif not n_words and any(wanted):
+            return (header, skip) if header else _without_words(rows, index, name)
+    return header, skip
+
+
+def _padded(header: list[str], body: Lines) -> list[str]:
+    """Some writers end each row with a separator, and R gives its row names no heading."""
+    if body and not body[-1][1][-1]:
+        return [*header, ""]
+    return ["", *header] if len({cells[0] for _, cells in body}) == len(body) else header
+
+
+def _without_words(rows: Lines, first: int, name: str) -> tuple[tuple[str, ...] | None, int]:
+    """`_header`, where no row of the table's width comes before the `first` row of numbers."""
+    line, cells = rows[first]
+    skip, above = rows[first - 1] if first else (0, [])
+    if skip == line - 1 and sum(map(bool, above)) > 1 and not above[0].startswith("#"):
+        raise ValueError(
+            f"The header of {name} has {len(above)} names, but its rows have {len(cells)} cells."
+        )
+    # pandas heads the columns of a bare array 0, 1, 2, ...
+    counting = [str(number) for number in range(len(cells))]
+    fractional = any(re.search("[.,]", cell) for _, row in rows[first + 1 :] for cell in row)
+    if cells == counting and (fractional or len(cells) > 3):
         return None, line
-    if width > 1 and cells == ["", *counting[:-1]]:
-        return tuple(cells), line
-    return None, rows[first_values - 1][0] if first_values else 0
+    return (tuple(cells), line) if cells == ["", *counting[:-1]] else (None, skip)
 
 
-def _filled(rows: list[tuple[int, list[str]]]) -> int:
+def _filled(rows: Lines) -> int:
     """The width without the empty columns that a spreadsheet leaves on the right."""
     return max(index + 1 for _, cells in rows[-3:] for index, cell in enumerate(cells) if cell)
