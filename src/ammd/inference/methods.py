@@ -51,6 +51,7 @@ class Outcome(NamedTuple):
     pvalue: float
     scale: str
     locate: Callable[[], Differences]
+    battery: Battery | None = None
 
 
 def run(
@@ -63,12 +64,13 @@ def run(
         survey = Survey.of(clouds, units, rng)
         statistics, evidence, scale = _fuse(survey.battery, relabellings)
         locate = Findings(survey, relabellings, evidence, columns)
-        return Outcome(statistics, pvalue(statistics, tolerance=TIE_TOLERANCE), scale, locate)
+        return Outcome(statistics, pvalue(statistics, tolerance=TIE_TOLERANCE), scale, locate, survey.battery)
     later = _Examples(examples, columns, int(rng.integers(1 << 62)))
     if settings.method not in BASELINES:
         seen = KernelSurvey.of(clouds, units, settings.references, settings.covariances, rng)
-        statistics, _, scale = _fuse(seen.battery(settings.method), relabellings)
-        return Outcome(statistics, pvalue(statistics), scale, partial(_on_kernel, seen, relabellings, later))
+        battery, where = seen.battery(settings.method), partial(_on_kernel, seen, relabellings, later)
+        statistics, _, scale = _fuse(battery, relabellings)
+        return Outcome(statistics, pvalue(statistics), scale, where, battery)
     if settings.method == "gaussian":
         width = baselines.median_distance(clouds, rng) if settings.bandwidth is None else settings.bandwidth
         statistic, scale = baselines.gaussian_statistic(clouds, units, width), f"a bandwidth of {width:.4g}"

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ammd.inference.scores import Battery
 from ammd.words import ALPHA, counted, joined, p_equals, p_value, percent
 
 
@@ -50,6 +51,7 @@ class TestResult:
     columns: tuple[str, ...]
     examples: tuple[np.ndarray, ...]  # a bounded random part of each sample, for plots
     locate: Callable[[], Differences]
+    battery: Battery | None  # the features and scores behind the statistic; the baselines have none
     pairs: tuple[Pair, ...] = ()
     notes: tuple[str, ...] = ()
 

@@ -114,7 +114,7 @@ def _test(clouds: Sequence[Cloud], settings: Settings, rng: np.random.Generator)
     examples = tuple(
         cloud.draw(size, stream) for cloud, stream in zip(clouds, rng.spawn(len(clouds)), strict=True)
     )
-    statistics, pvalue, scale, locate = run(clouds, examples, settings, rng)
+    statistics, pvalue, scale, locate, battery = run(clouds, examples, settings, rng)
     columns = shared_columns(clouds) or [f"column {index}" for index in range(width)]
     return TestResult(
         statistic=float(statistics[0]),
@@ -127,6 +127,7 @@ def _test(clouds: Sequence[Cloud], settings: Settings, rng: np.random.Generator)
         columns=tuple(map(str, columns)),
         examples=examples,
         locate=locate,
+        battery=battery,
     )
 
 

@@ -1,6 +1,6 @@
 """The two inner loops that Numba's own vectoriser cannot produce, written with LLVM's portable vectors.
 
-Numba's disk cache notices changes only in the file of the calling function: touch `tiles.py` after an edit.
+Numba's disk cache notices changes only in the calling function's file: delete `__pycache__` after an edit.
 """
 
 import math
