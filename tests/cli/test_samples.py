@@ -14,6 +14,7 @@ def tables(run, rng):
     frames = {
         name: pd.DataFrame(rng.normal(size=(150, 3)), columns=["age", "income", "score"]) for name in "abc"
     }
+    frames["b"] = frames["a"] + frames["b"] / 100  # so that no chance difference shows
     frames["c"]["income"] += 1.5
     for name, frame in frames.items():
         frame.to_csv(f"{name}.csv", index=False)

@@ -92,3 +92,10 @@ def test_a_test_s_figure_has_four_panels_even_for_constant_data(rng, shape, spre
     figure = test(*samples, rng=0).plot()
     figure.draw_without_rendering()
     assert [bool(panel.axes) for panel in figure.subfigs] == [True] * 4
+
+
+def test_only_a_column_with_a_long_tail_gets_an_arcsinh_axis(rng):
+    X, Y = (np.column_stack([rng.lognormal(3, 2, 300), rng.normal(50, 9, 300)]) for _ in range(2))
+    result = ammd.two_sample_test(X, Y, rng=0)
+    axes = result.plot("points", x=result.columns[0], y=result.columns[1]).axes[0]
+    assert (axes.get_xscale(), axes.get_yscale()) == ("asinh", "linear")

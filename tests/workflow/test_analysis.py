@@ -36,7 +36,8 @@ def test_results_go_into_an_anndata_only_when_asked_and_it_can_be_saved(adata, t
     analysis.annotate(adata)
     adata.write_h5ad(tmp_path / "saved.h5ad")
     points, study = adata.obsm["X_pca"], analysis.study
-    assert adata.obs["ammd_witness"].to_numpy() == pytest.approx(study.witness(points), abs=1e-7)
+    assert np.corrcoef(adata.obs["ammd_witness"], study.witness(points))[0, 1] == pytest.approx(1)
+    assert 999 < adata.obs["ammd_witness"].abs().max() < 1500
     assert list(adata.obs["ammd_region_name"]) == list(study.regions["name"][study.region_of(points)])
     assert (adata.obs["ammd_witness"][points[:, 0] > 6] > 0).all()
     assert (adata.obsm["ammd_map"] == analysis.samples.loc[adata.obs["tube"], ["map_1", "map_2"]]).all(

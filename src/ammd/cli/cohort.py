@@ -97,7 +97,7 @@ def _show(analysis: Any, out: Path) -> None:
 
 def predict(
     model: Annotated[Path, Argument(metavar="DIR", help="Results of ammd compare, or their model file.")],
-    files: Annotated[list[str], Argument(metavar="FILE...", help="The new samples.")],
+    files: Annotated[list[str], Argument(metavar="FILE", help="The new samples.")],
     sample: Sample = None,
     json: Json = False,
     cache: Cache = None,

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from ammd.cli.console import note, say, say_json
+from ammd.cli.console import note, say, say_json, warn
 from ammd.cli.options import Json, Permutations, Sample, Seed, with_read_options
 
 DIFFERENT = 1
@@ -14,7 +14,7 @@ DIFFERENT = 1
 @with_read_options
 def run_test(
     files: Annotated[
-        list[Path], Argument(metavar="A B [C]...", help="FCS, CSV, Parquet, .npy or .h5ad files.")
+        list[Path], Argument(metavar="FILE", help="Two or more FCS, CSV, Parquet, .npy or .h5ad files.")
     ],
     sample: Sample = None,
     json: Json = False,
@@ -51,3 +51,5 @@ def run_test(
         note(f"Report: {report}")
     if fail_at is not None and result.pvalue <= fail_at:
         raise Exit(DIFFERENT)
+    if fail_at is not None and result.at_floor:
+        warn(f"These samples are too small for the p-value ever to reach {fail_at:g}.")

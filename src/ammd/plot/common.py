@@ -73,6 +73,16 @@ def limits(values: np.ndarray) -> tuple[float, float]:
     return (low, high) if high > low else (low - 1, high + 1)
 
 
+def linear_width(values: np.ndarray) -> float:
+    """For a column with a long tail, the width of the linear part of an arcsinh axis; for any other, 0."""
+    sizes = np.abs(values[values != 0])
+    if len(sizes) < 50:
+        return 0
+    small, median, large = np.quantile(sizes, [0.1, 0.5, 0.995])
+    # Cytometry that has been transformed once already stays below 20.
+    return float(small) if large > 20 * max(median, 1) else 0
+
+
 def draw_witness(
     canvas: Canvas, scatter: Scatter, *, x: str | None = None, y: str | None = None, which: int = 0
 ) -> None:
@@ -114,10 +124,11 @@ def draw_points(canvas: Canvas, scatter: Scatter, *, x: str | None = None, y: st
 
 
 def _coordinates(axes: Axes, scatter: Scatter, pair: list[str]) -> np.ndarray:
-    axes.set(
-        **{label: literal(column, 40) for label, column in zip(("xlabel", "ylabel"), pair, strict=False)}
-    )
     columns = [scatter.points[:, scatter.position(column)] for column in pair]
+    for axis, column, values in zip("xy", pair, columns, strict=False):
+        axes.set(**{f"{axis}label": literal(column, 40)})
+        if len(pair) == 2 and (width := linear_width(values)):
+            getattr(axes, f"set_{axis}scale")("asinh", linear_width=width)
     return np.column_stack([np.clip(values, *limits(values)) for values in columns])
 
 

@@ -75,7 +75,7 @@ def _draw_columns(canvas: Canvas, result: TestResult) -> None:
 
 def _draw_pairs(canvas: Canvas, result: TestResult) -> None:
     count = len(result.names)
-    resize(canvas, 5.2, 4)
+    resize(canvas, 4.2, 3.3)
     axes, pvalues = canvas.subplots(), np.full((count, count), np.nan)
     for pair in result.pairs:
         first, second = sorted(result.names.index(name) for name in (pair.first, pair.second))
@@ -91,6 +91,6 @@ def _draw_pairs(canvas: Canvas, result: TestResult) -> None:
     ticks = np.arange(0, count - 1, -(-count // 24))
     axes.set_xticks(ticks + 0.5, [names[tick] for tick in ticks], rotation=45, ha="right", size=8)
     axes.set_yticks(ticks + 0.5, [names[tick + 1] for tick in ticks], size=8)
-    axes.set_title(f"Adjusted p of each pair; red is at most {ALPHA}", loc="left")
+    axes.set_title(f"Adjusted p; red is at most {ALPHA}", loc="left")
     axes.invert_yaxis()
     unframe(axes)

@@ -41,7 +41,7 @@ _STYLE: Any = {
 }
 
 
-class _ShownOnce(Figure):
+class ResultFigure(Figure):
     def _repr_mimebundle_(self, **_: Any) -> None:
         # A notebook shows a cell's value, and would then show pyplot's open figures again.
         from matplotlib import pyplot
@@ -53,7 +53,7 @@ def to_pyplot(draw: Drawing) -> Figure:
     from matplotlib import pyplot
 
     with mpl.rc_context(_STYLE):
-        figure = pyplot.figure(layout="constrained", FigureClass=_ShownOnce)
+        figure = pyplot.figure(layout="constrained", FigureClass=ResultFigure)
         try:
             draw(figure)
         except Exception:

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from matplotlib.colors import to_hex
 
 from ammd import __version__, words
-from ammd.plot.common import WITNESS_LEVELS, Categories, Scatter, limits
+from ammd.plot.common import WITNESS_LEVELS, Categories, Scatter, limits, linear_width
 from ammd.plot.style import DIVERGING
 
 _MOST_COLUMNS = 64
@@ -46,9 +46,11 @@ def explorer_data(scatter: Scatter, noun: str, subsets: Sequence[Categories]) ->
     shown = set(scatter.ranked[:_MOST_COLUMNS])
     for name, values in zip(scatter.columns, scatter.points.T, strict=True):
         if name in shown:
-            low, high = limits(values)
-            steps = np.rint(np.clip((values - low) / (high - low), 0, 1) * _STEPS)
-            columns.append({"name": name, "low": float(low), "high": float(high), "steps": _packed(steps)})
+            width = linear_width(values)
+            places = np.arcsinh(values / width) if width else values
+            low, high = map(float, limits(places))
+            steps = _packed(np.rint(np.clip((places - low) / (high - low), 0, 1) * _STEPS))
+            columns.append({"name": name, "low": low, "high": high, "width": width, "steps": steps})
     scale = [to_hex(colour) for colour in DIVERGING(np.linspace(0, 1, WITNESS_LEVELS))]
     witnesses = [
         {

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 REPORT_NAME = "report.html"
 MAIN_FILES = (REPORT_NAME, "summary.json", "distances.csv", MODEL_NAME)
 
+_WITNESS_TOP = 1000
+
 
 def destination(folder: Path, source: Path | None, cohort: Cohort) -> AbstractContextManager[Path]:
     inputs = {source, *(cloud.path for cloud in cohort.clouds)}
@@ -130,8 +132,9 @@ class Analysis:
     def annotate(self, adata: Any) -> None:
         """Put the results into the AnnData that was compared, in place.
 
-        `obs` gets `ammd_region`, `ammd_region_name` and, with groups, `ammd_witness`. `obsm["ammd_map"]`
-        gets the place of each cell's sample on the map, and `uns["ammd"]` the p-value and the tables.
+        `obs` gets `ammd_region`, `ammd_region_name` and, with groups, `ammd_witness`, scaled to lie within
+        about 1,000 of 0. `obsm["ammd_map"]` gets the place of each cell's sample on the map, and
+        `uns["ammd"]` the p-value and the tables.
         """
         clouds, study = self.cohort.clouds, self.study
         annotate_anndata(adata, clouds, self._cell_results, uns=self._unstructured())
@@ -143,8 +146,12 @@ class Analysis:
         adata.obsm["ammd_map"] = places
 
     def _cell_results(self, cells: np.ndarray) -> dict[str, np.ndarray]:
-        witness = {"witness": self.study.witness(cells)} if self.study.cells.witness is not None else {}
-        return witness | {"region": self.study.region_of(cells)}
+        study = self.study
+        regions = {"region": study.region_of(cells)}
+        if (usual := study.cells.witness) is None:
+            return regions
+        # The witness's own values are tiny, and would fall in one bin of a cytometry program's axis.
+        return {"witness": study.witness(cells) * (_WITNESS_TOP / (np.abs(usual).max() or 1))} | regions
 
     def _unstructured(self) -> dict[str, Any]:
         summary = self.summary()

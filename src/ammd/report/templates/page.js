@@ -22,11 +22,18 @@ function nameSamples() {
   });
 }
 
-function ticks({ low, high }) {
+// Pairs of a value and its place. A column with a `width` lies on an arcsinh axis, marked at powers of ten.
+function ticks({ low, high, width }) {
+  if (width) {
+    const powers = Array.from({ length: 20 }, (_, k) => +`1e${Math.ceil(Math.log10(width)) + k}`);
+    return [0, ...powers, ...powers.map((power) => -power)]
+      .map((value) => [Math.abs(value) < 1e5 ? value : value.toExponential(), Math.asinh(value / width)])
+      .filter(([, place]) => low <= place && place <= high);
+  }
   const rough = (high - low) / 6, power = 10 ** Math.floor(Math.log10(rough));
-  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
-  const first = Math.ceil(low / step);
-  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, k) => +((first + k) * step).toPrecision(12));
+  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough), first = Math.ceil(low / step);
+  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, k) => (first + k) * step)
+    .map((place) => [+place.toPrecision(12), place]);
 }
 
 function drawAxis(pen, column, length, up) {
@@ -37,8 +44,8 @@ function drawAxis(pen, column, length, up) {
   pen.fillRect(0, 0, length, side);
   if (column) {
     pen.fillStyle = "#1f2933";
-    for (const value of ticks(column)) {
-      const at = 6 + ((value - column.low) / (column.high - column.low)) * (length - 12);
+    for (const [value, place] of ticks(column)) {
+      const at = 6 + ((place - column.low) / (column.high - column.low)) * (length - 12);
       pen.fillRect(at, 0, 1, 4 * side);
       pen.fillText(value, at, 14 * side, length / 6);
     }
