@@ -41,6 +41,7 @@ def test_the_demo_finds_the_blasts_and_its_model_classifies(run, rng):
     assert [record["label"] for record in records[:2]] == ["AML", "healthy"]
     assert [record["novel"] for record in records] == [False, False, True]
     assert sum(records[0]["probabilities"].values()) == pytest.approx(1)
+    assert len(json.loads(run("predict", "ammd-demo", "ammd-demo/data/samples.csv", "--json").out)) == 40
     text = run("predict", "ammd-demo", *files)
     assert "CD34 high" in text.out
     assert "strange is unlike" in text.err

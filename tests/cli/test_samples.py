@@ -95,3 +95,9 @@ def test_bad_input_is_named(run, tables, content, flags, cause):
 
 def test_one_file_is_too_few(run, tables):
     assert "two or more files" in run("test", "a.csv").err
+
+
+def test_pooling_the_cells_of_several_samples_is_warned_of(run, tables):
+    tables["a"].assign(sample=list("pqrstu") * 25, arm=list("xy") * 75).to_csv("cells.csv", index=False)
+    assert "ammd compare --sample sample --group arm" in run("test", "cells.csv", "--sample", "arm").err
+    assert "Warning" not in run("test", "cells.csv", "--sample", "sample").err

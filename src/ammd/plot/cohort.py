@@ -85,7 +85,7 @@ def study_scatter(study: Study) -> Scatter:
     codes[first] = np.arange(len(first))
     names = [regions.names[code] for code in first] + [OTHERS] * (len(first) < len(codes))
     labels = [Categories("Region", names, codes[regions.codes])]
-    for column in ("group",) * bool(study.levels) + ("batch",) * ("batch" in study.samples):
+    for column in ["group"] * bool(study.levels) + ["batch"] * ("batch" in study.samples) + ["cluster"]:
         title, names, codes = sample_categories(study, column)
         labels.append(Categories(title, names, codes[cells.samples]))
     if cells.witness is None:

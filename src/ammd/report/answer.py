@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 NOT_SHOWN = "That does not show that there is none: a small one may need more {}."
 
-_MOST_FINDINGS = 4
+_MOST_FINDINGS, _MOST_NAMED = 4, 4
 _CODE = re.compile(r"[-.\d]+|yes|no|true|false", re.IGNORECASE)  # means nothing without its column's name
 
 
@@ -50,7 +50,8 @@ def study_answer(study: Study, *, column: str, confounded: bool, suspect: Collec
     elif test.pvalue > ALPHA:
         answer = _not_found(study, test, names, column)
     else:
-        claim = f"The {joined(names, 4)} samples differ" if names else f"The cells change with {column}"
+        few = 0 < len(names) <= _MOST_NAMED
+        claim = f"The {joined(names)} samples differ" if few else f"The cells change with {column}"
         findings = [
             Finding(
                 number,
@@ -84,11 +85,13 @@ def _untested(study: Study) -> Answer:
 
 
 def _not_found(study: Study, test: GroupTest, names: list[str], column: str) -> Answer:
-    claim = f"difference between {joined(names, 4)}" if names else f"link between the cells and {column}"
+    few = 0 < len(names) <= _MOST_NAMED
+    claim = f"difference between {joined(names)}" if few else f"link between the cells and {column}"
     p = p_equals(test.pvalue)
     if test.smallest_pvalue > ALPHA:
         lead = "Take the regions as leads, not as findings."
-        return Answer("none", f"There are too few subjects to show a {claim} ({p}).", lead)
+        lacking = "subjects" if test.enumerated else "relabellings"
+        return Answer("none", f"There are too few {lacking} to show a {claim} ({p}).", lead)
     return Answer(
         "none", f"No clear {claim} was found ({p}).", NOT_SHOWN.format("subjects"), (), _classifier(study)
     )

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ammd.io.filters import find_column
+from ammd.io.sheet import SAMPLE_COLUMNS
 from ammd.io.source import evenly_spaced
 from ammd.words import counted, joined, percent
 
@@ -93,6 +95,13 @@ def file_warnings(clouds: Sequence[FileCloud]) -> list[str]:
             f"at worst {percent(share)} of them, in {channel} of {file}."
         )
     return found
+
+
+def sample_column(clouds: Sequence[FileCloud], first: str | None = None, *, but: str = "") -> str | None:
+    """A column by which the files seem to hold several samples each: `first`, or one with a usual name."""
+    present = sorted({column for cloud in clouds for column in cloud.source.annotation_columns})
+    found = (find_column(name, present) for name in filter(None, (first, *SAMPLE_COLUMNS)))
+    return next((column for column in found if column not in (None, find_column(but, present))), None)
 
 
 def shares_kept(clouds: Sequence[FileCloud]) -> list[str]:

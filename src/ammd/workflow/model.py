@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ammd.cohort.model import CohortModel
-from ammd.io import Panel, open_clouds
-from ammd.io.filters import find_column
+from ammd.io import FileCloud, Panel, open_clouds, open_cohort
 from ammd.io.model import MODEL_NAME, damaged, read_model, write_model
 from ammd.io.opening import is_path
-from ammd.io.sheet import SAMPLE_COLUMNS
+from ammd.io.sheet import is_sheet
 from ammd.workflow import flags
 
 if TYPE_CHECKING:
@@ -43,6 +42,17 @@ def load_model(place: Path) -> tuple[CohortModel, Panel, str | None]:
     raise ValueError(f"{path} has no classifier: rerun `ammd compare` with a --group column of categories.")
 
 
+def _open(files: Any, panel: Panel, sample: str | None, trained_on: str | None) -> list[FileCloud]:
+    if isinstance(files, list | tuple) and len(files) == 1:
+        files = files[0]  # which may be a folder or a sheet
+    if is_path(files) and Path(files).is_file() and is_sheet(Path(files)):
+        return open_cohort(files, sample=sample, panel=panel).clouds
+    clouds = open_clouds(files, sample=sample, panel=panel)[1]
+    if sample is None and (sample := flags.sample_column(clouds, trained_on)):
+        return open_clouds(files, sample=sample, panel=panel)[1]  # samples must not be pooled
+    return clouds
+
+
 def predict(
     model: str | PathLike[str],
     files: Any,
@@ -58,7 +68,7 @@ def predict(
     model
         A folder that `compare` wrote, or the model file in it.
     files
-        Files, a folder of them, or a long table or AnnData.
+        Files, a folder or sample sheet of them, or a long table or AnnData.
     sample
         The column that names the samples within a file; by default, the one that the study had.
     cache, progress
@@ -72,14 +82,7 @@ def predict(
         in the log-odds of the label, largest first.
     """
     classifier, panel, trained_on = load_model(Path(model))
-    if isinstance(files, Sequence) and not is_path(files) and len(files) == 1:
-        files = files[0]  # which may be a folder
-    clouds = open_clouds(files, sample=sample, panel=panel)[1]
-    if sample is None:  # the samples in one file must not be pooled
-        present = [column for cloud in clouds for column in cloud.source.annotation_columns]
-        likely = filter(None, (trained_on, *SAMPLE_COLUMNS))
-        if sample := next((name for name in likely if find_column(name, sorted(set(present)))), None):
-            clouds = open_clouds(files, sample=sample, panel=panel)[1]
+    clouds = _open(files, panel, sample, trained_on)
     prediction = classifier.predict(clouds, progress=progress, cache=cache)
     for sentence in flags.shares_kept(clouds):
         _log.info(sentence)

@@ -27,6 +27,10 @@ _TUBES = (
     "This compares these tubes, not their conditions: two tubes of one condition usually differ too. "
     "To test conditions, give `ammd compare` several subjects for each."
 )
+_POOLED = (
+    "This takes rows with the same {unit!r} to be independent. If they are not, p is too small: "
+    "use `ammd compare --sample {unit} --group {sample}`."
+)
 _USUAL_PERMUTATIONS, _MOST_PERMUTATIONS = 999, 1_000_000
 
 
@@ -60,6 +64,8 @@ def compare_files(
         _log.info(sentence)
     test = ammd.two_sample_test if len(clouds) == 2 else ammd.k_sample_test
     result = test(*clouds, **{name: value for name, value in options.items() if value is not None})
+    if sample is not None and (unit := flags.sample_column(clouds, but=sample)):
+        warnings.warn(_POOLED.format(unit=unit, sample=sample), stacklevel=2)
     if panel.cytometry:
         result = replace(result, notes=(*result.notes, _TUBES))
     doubts = [warning for cloud in clouds for warning in cloud.quality().warnings]
