@@ -64,11 +64,11 @@ def compare_files(
         _log.info(sentence)
     test = ammd.two_sample_test if len(clouds) == 2 else ammd.k_sample_test
     result = test(*clouds, **{name: value for name, value in options.items() if value is not None})
-    if sample is not None and (unit := flags.sample_column(clouds, but=sample)):
-        warnings.warn(_POOLED.format(unit=unit, sample=sample), stacklevel=2)
     if panel.cytometry:
         result = replace(result, notes=(*result.notes, _TUBES))
     doubts = [warning for cloud in clouds for warning in cloud.quality().warnings]
+    if sample is not None and (unit := flags.sample_column(clouds, but=sample)):
+        doubts.append(_POOLED.format(unit=unit, sample=sample))
     for warning in doubts:
         warnings.warn(warning, stacklevel=2)
     if report is not None:
