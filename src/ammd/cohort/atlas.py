@@ -4,29 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ammd.clouds import Cloud, Columns, as_cloud, as_clouds, match_columns, shared_columns
-from ammd.cohort.embedding import Cache, Embeddings, embed_clouds, rung_below, squared_distances
+from ammd.cohort.embedding import Cache, Embeddings, embed_clouds, squared_distances
 from ammd.cohort.passes import Progress, count_rows, map_clouds
-from ammd.geometry.centres import k_means, territory_kernel
-from ammd.geometry.covariances import reach
-from ammd.geometry.pool import Pool
+from ammd.cohort.fitting import SHARES, fit_kernel
 from ammd.geometry.shuffle import Shuffle
 from ammd.kernel.compiled import affinities
-from ammd.kernel.definition import Band, Kernel
+from ammd.kernel.definition import Kernel
 
-PLAIN, SHARES = 0, 1  # the bands
-MAX_REFERENCES = 4096
-_REFERENCES = 256
-_CELLS_PER_REFERENCE = 25
-_POOL_CELLS = 32_000
+_POOL_CELLS = 64_000
 _POOL_VALUES = 4_000_000
 _SMALL_POOL = 400
 _SAMPLE_CELLS = 6000
+_MOMENT_CELLS = 24_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +61,7 @@ class Sample(NamedTuple):
 class Survey(NamedTuple):
     atlas: Atlas
     sample: Sample
+    moments: np.ndarray  # (R, R): the mean product of a pooled cell's shares at two references
     embeddings: Embeddings
 
 
@@ -84,45 +79,29 @@ def survey(
     """Fit the atlas, and embed each cloud in it."""
     counts = count_rows(clouds, progress) if counts is None else counts
     shuffles = [Shuffle.drawn(rng) for _ in clouds]
-    quotas = _quotas(counts if pool_limits is None else pool_limits, clouds[0].n_columns)
+    quotas = _quotas(counts, counts if pool_limits is None else pool_limits, clouds[0].n_columns)
     parts = map_clouds(_first_cells, clouds, shuffles, quotas, stage="Pooling cells", progress=progress)
     order = rng.permutation(quotas.sum())
-    pool = Pool.of(np.concatenate(parts)[order])
-    kernel = fit_kernel(pool, n_references, rng)
-    points = pool.points[:_SAMPLE_CELLS]
+    pooled = np.concatenate(parts)[order]
+    kernel = fit_kernel(pooled, n_references, rng)
+    points = pooled[:_SAMPLE_CELLS].copy()
     owners = np.repeat(np.arange(len(clouds)), quotas)[order[:_SAMPLE_CELLS]]
     sample = Sample(points, owners, affinities(kernel, points))
-    # A kernel fits the cells that it was fitted to too well, and they are a larger part of a small cloud.
-    skipped = np.where(4 * quotas <= counts, quotas, 0)
-    embeddings = embed_clouds(
-        kernel, clouds, shuffles=shuffles, heads=heads, skipped=skipped, progress=progress, cache=cache
-    )
-    return Survey(Atlas(kernel, _weights(sample.affinities), shared_columns(clouds)), sample, embeddings)
+    embeddings = embed_clouds(kernel, clouds, shuffles=shuffles, heads=heads, progress=progress, cache=cache)
+    atlas = Atlas(kernel, _weights(sample.affinities), shared_columns(clouds))
+    return Survey(atlas, sample, _moments(kernel, pooled[:_MOMENT_CELLS]), embeddings)
 
 
-def check_references(n_references: int | None) -> None:
-    if n_references is not None and not (
-        isinstance(n_references, Integral) and 2 <= n_references <= MAX_REFERENCES
-    ):
-        raise ValueError(f"n_references must be an integer from 2 to {MAX_REFERENCES}, not {n_references!r}.")
+def _quotas(counts: np.ndarray, limits: np.ndarray, n_columns: int) -> np.ndarray:
+    """How many cells each cloud gives: as many as any other with the same limit.
 
-
-def fit_kernel(pool: Pool, n_references: int | None, rng: np.random.Generator) -> Kernel:
-    check_references(n_references)
-    count = n_references or int(np.clip(len(pool.points) // _CELLS_PER_REFERENCE // 16 * 16, 16, _REFERENCES))
-    kernel = territory_kernel(pool, k_means(pool.scaled, count, rng), prior=2)
-    temperature = max(2, np.count_nonzero(pool.scales) / 4)
-    return kernel.with_bands(
-        Band(1 / reach(kernel, pool.points[:2000], [0.05])[0]),
-        Band(1 / temperature, kernel.log_volumes() / temperature, normalised=True),
-    )
-
-
-def _quotas(limits: np.ndarray, n_columns: int) -> np.ndarray:
-    """How many cells each cloud gives: a quarter at most, unless the pool would then be very small."""
+    A kernel fits its own pool a little too well. That would give away a cloud's number of cells if much
+    more of some clouds were pooled than of others, so then less is taken from all.
+    """
     most = max(1, min(_POOL_CELLS, _POOL_VALUES // n_columns) // len(limits))
-    quotas = np.clip(limits // 4, -(-_SMALL_POOL // len(limits)), None)
-    return rung_below(np.minimum(np.minimum(quotas, most), limits))
+    least = -(-_SMALL_POOL // len(limits))
+    halves, sixths = (np.minimum(np.clip(limits // part, least, most), limits) for part in (2, 6))
+    return sixths if np.ptp(np.quantile((halves / counts)[limits > 0], [0.1, 0.9])) > 0.25 else halves
 
 
 def _first_cells(cloud: Cloud, shuffle: Shuffle, size: int) -> np.ndarray:
@@ -130,8 +109,16 @@ def _first_cells(cloud: Cloud, shuffle: Shuffle, size: int) -> np.ndarray:
 
 
 def _weights(affinities: np.ndarray) -> np.ndarray:
-    """Each band counts alike, and within it a rare reference counts more, as in a chi-square."""
+    """Even within a band, and such that the cohort's mean embedding is equally long in each."""
     means = affinities.mean(axis=0)
-    weights = 1 / (means + 0.25 * means.mean(axis=1, keepdims=True))
-    weights /= (weights * means**2).sum(axis=1, keepdims=True)
+    weights = np.ones_like(means) / np.square(means).sum(axis=1, keepdims=True)
     return weights / weights.sum()
+
+
+def _moments(kernel: Kernel, points: np.ndarray) -> np.ndarray:
+    shares, total = kernel.with_bands(kernel.bands[SHARES]), np.zeros((len(kernel), len(kernel)))
+    for start in range(0, len(points), 1024):
+        # The small constant keeps products clear of subnormal numbers, which are very slow.
+        values = (affinities(shares, points[start : start + 1024])[:, 0] + 1e-12).astype(np.float32)
+        total += values.T @ values
+    return total / len(points)

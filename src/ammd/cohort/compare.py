@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ammd.clouds import Cloud, as_clouds
-from ammd.cohort.atlas import check_references, survey
+from ammd.cohort.atlas import survey
+from ammd.cohort.fitting import check_references
 from ammd.cohort.design import choose_adjustment, plan
 from ammd.cohort.embedding import Cache
 from ammd.cohort.grouptest import weigh_evidence
@@ -126,7 +127,7 @@ def pairwise_distances(
     'c'
     """
     check_references(n_references)
-    atlas, _, embeddings = survey(
+    atlas, *_, embeddings = survey(
         as_clouds(clouds),
         n_references=n_references,
         rng=np.random.default_rng(rng),

@@ -37,7 +37,6 @@ class Embeddings(NamedTuple):
     means: np.ndarray
     noise: np.ndarray  # their variances, from the sampling of cells
     heads: np.ndarray  # the means over the first cells in the random order
-    counts: np.ndarray  # (K,): the cells behind `means`
 
 
 def embed_clouds(
@@ -46,22 +45,16 @@ def embed_clouds(
     *,
     shuffles: Sequence[Shuffle] | None = None,
     heads: np.ndarray | None = None,
-    skipped: np.ndarray | None = None,
     progress: Progress | None = None,
     cache: Cache = None,
 ) -> Embeddings:
-    """`heads` gives a number of first cells to average apart, and `skipped` one to leave out of `means`.
-
-    Each is a rung, or the cloud's whole count.
-    """
-    none = np.zeros(len(clouds), int)
+    """`heads` gives each cloud's number of first cells to average apart: a rung, or its whole count."""
     settings = "" if cache is None else digest(kernel.to_arrays().values())
     rows = map_clouds(
         partial(_embed, kernel, None if cache is None else Path(cache).absolute(), settings),
         clouds,
         shuffles or [_ONE_ORDER] * len(clouds),
-        none if heads is None else heads,
-        none if skipped is None else skipped,
+        [0] * len(clouds) if heads is None else heads,
         stage="Embedding",
         progress=progress,
     )
@@ -75,24 +68,22 @@ def _embed(
     cloud: Cloud,
     shuffle: Shuffle,
     head: int,
-    skipped: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     edges = np.append(_RUNGS[cloud.n_rows > _RUNGS], cloud.n_rows)
     compute = partial(_block_sums, kernel, cloud, shuffle, edges)
     if folder is None:
         sums = compute()
     else:
         sums = cached(folder, lambda: digest([cloud.fingerprint(), settings, shuffle.keys]), compute)
-    start, stop = np.searchsorted(edges, [skipped, head])
-    count = cloud.n_rows - skipped
-    means = sums[start:].sum(axis=0, dtype=float) / count
     # Blocks are independent, so their means scatter by the variance of one cell over their size.
-    blocks, sizes = (part[start:][-_NOISE_BLOCKS:] for part in (sums, np.diff(edges)[:, None, None]))
-    scatter = (np.square(blocks - sizes * (blocks.sum(axis=0, dtype=float) / sizes.sum())) / sizes).sum(
-        axis=0
+    blocks, sizes = sums[-_NOISE_BLOCKS:], np.diff(edges)[-_NOISE_BLOCKS:, None, None]
+    offsets = blocks - sizes * (blocks.sum(axis=0, dtype=float) / sizes.sum())
+    variances = (np.square(offsets) / sizes).sum(axis=0) / max(len(blocks) - 1, 1)
+    return (
+        sums.sum(axis=0, dtype=float) / cloud.n_rows,
+        variances / cloud.n_rows,
+        sums[: np.searchsorted(edges, head)].sum(axis=0, dtype=float) / max(head, 1),
     )
-    noise = scatter / max(len(blocks) - 1, 1) / count
-    return means, noise, sums[:stop].sum(axis=0, dtype=float) / max(head, 1), count
 
 
 def _block_sums(kernel: Kernel, cloud: Cloud, shuffle: Shuffle, edges: np.ndarray) -> np.ndarray:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ammd.cohort.atlas import SHARES, Survey
+from ammd.cohort.atlas import Survey
+from ammd.cohort.fitting import SHARES
 from ammd.cohort.design import Design
 from ammd.cohort.grouptest import Evidence
 from ammd.cohort.tree import Tree

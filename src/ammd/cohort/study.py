@@ -11,14 +11,15 @@ import numpy as np
 import pandas as pd
 
 from ammd.cohort import confounds, validation, wording
-from ammd.cohort.atlas import SHARES, Survey
+from ammd.cohort.atlas import Survey
+from ammd.cohort.fitting import SHARES
 from ammd.cohort.design import Design
 from ammd.cohort.embedding import noise_squares
 from ammd.cohort.grouptest import Evidence
 from ammd.cohort.labels import Labels
-from ammd.cohort.learning import Rule, learn
+from ammd.cohort.learning import Rule, choose_floor, features, learn
 from ammd.cohort.markers import marker_scores
-from ammd.cohort.model import CohortModel, features
+from ammd.cohort.model import CohortModel
 from ammd.cohort.network import build_network
 from ammd.cohort.regions import Regions, plain_regions, tested_regions
 from ammd.cohort.results import Cells, GroupTest, Network, Validation
@@ -256,7 +257,7 @@ class Study:
 
     @cached_property
     def _features(self) -> np.ndarray:
-        return features(self._survey.embeddings)
+        return features(self._survey.embeddings, choose_floor(self._counts))
 
     def _learn(self, train: np.ndarray) -> Rule:
         labels = self._labels

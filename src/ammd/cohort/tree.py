@@ -19,11 +19,12 @@ class Tree:
 
     children: np.ndarray  # (R - 1, 2)
     members: np.ndarray  # (nodes, R): 1 where the node holds the reference
+    places: np.ndarray  # (R, d): the references, centred and scaled
 
     @classmethod
     def of(cls, kernel: Kernel) -> Tree:
         count = len(kernel)
-        places = (kernel.references - kernel.references[0]) * kernel.scales
+        places = (kernel.references - np.median(kernel.references, axis=0)) * kernel.scales
         children = np.empty((0, 2), int)
         if count > 1:
             squares = np.square(places).sum(axis=1)
@@ -32,7 +33,7 @@ class Tree:
         members = np.eye(2 * count - 1, count)
         for node, (left, right) in enumerate(children.tolist(), count):
             members[node] = members[left] + members[right]
-        return cls(children, members)
+        return cls(children, members, places)
 
     def cut(self, keeps: Callable[[int], bool] | None = None) -> list[int]:
         """The highest nodes that are kept whole: by default, a dozen. They share out the references."""

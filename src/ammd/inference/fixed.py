@@ -16,6 +16,8 @@ from ammd.inference.views.base import smooth_whitener
 from ammd.kernel.compiled import affinities, unit_sums, weighted_affinities
 from ammd.kernel.definition import Band, Kernel, LowRankCovariances
 
+References = ArrayLike | str | None
+
 MAX_REFERENCES = 5000
 _REFERENCES = 128
 _POOL_ROWS = 4096
@@ -43,6 +45,7 @@ class KernelSurvey:
         references: ArrayLike | None,
         covariances: ArrayLike | LowRankCovariances | None,
         rng: np.random.Generator,
+        n_references: int | None = None,
     ) -> "KernelSurvey":
         columns, pool = shared_columns(clouds), uniform_rows(clouds, _POOL_ROWS, rng)
         kernel = choose_kernel(pool, columns, references, covariances, rng)

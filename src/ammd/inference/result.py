@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ammd.inference.scores import Battery
+from ammd.inference.scores import Battery, Fusion
 from ammd.words import ALPHA, counted, joined, p_equals, p_value, percent
 
 
@@ -54,6 +54,7 @@ class TestResult:
     battery: Battery | None  # the features and scores behind the statistic; the baselines have none
     pairs: tuple[Pair, ...] = ()
     notes: tuple[str, ...] = ()
+    fusion: Fusion | None = None  # how the battery's scores become the statistic
 
     @cached_property
     def differences(self) -> Differences:
