@@ -45,7 +45,13 @@ def actt(x, y, rng):
     x, y, bins = _binned(x, y, rng)
     distances, seed = _distances(x, y), int(rng.integers(1 << 30))
     widths = np.geomspace(np.quantile(distances, 0.05) / 2, 2 * np.quantile(distances, 0.95), 10)
-    options = {"s": bins, "lam": widths, "weights": np.full(10, 0.1), "null_seed": seed, "statistic_seed": seed}
+    options = {
+        "s": bins,
+        "lam": widths,
+        "weights": np.full(10, 0.1),
+        "null_seed": seed,
+        "statistic_seed": seed,
+    }
     with redirect_stdout(StringIO()):
         return bool(actt(x, y, 4, **options).rejects)
 
@@ -64,7 +70,9 @@ def nystrom(x, y, rng):
 
     x, y = _shuffled(rng, x, y)
     pooled, gamma = np.r_[x, y], np.median(_distances(x, y)) ** -2
-    features = Nystroem(gamma=gamma, n_components=int(len(pooled) ** 0.5), random_state=0).fit_transform(pooled)
+    features = Nystroem(gamma=gamma, n_components=int(len(pooled) ** 0.5), random_state=0).fit_transform(
+        pooled
+    )
     signs = np.tile(np.repeat([1 / len(x), -1 / len(y)], [len(x), len(y)]), (200, 1))
     rng.permuted(signs[1:], axis=1, out=signs[1:])
     squares = np.square(signs @ features).sum(axis=1)

@@ -40,7 +40,9 @@ def beside_peers(runs=200):
         powers = [power(ours, draw, n, effect, runs)]
         for test in (peers.hyppo_mmd, peers.energy, peers.actt):
             # The first two are quadratic in the rows.
-            powers.append(power(test, draw, n, effect, runs if n <= 500 or test is peers.actt else runs // 10))
+            powers.append(
+                power(test, draw, n, effect, runs if n <= 500 or test is peers.actt else runs // 10)
+            )
         cells = [f"**{value:.2f}**" if value == max(powers) else f"{value:.2f}" for value in powers]
         print(f"| `{name}` | {n:,} | {' | '.join(cells)} |", flush=True)
 

@@ -33,7 +33,12 @@ def seconds(call, budget=2.0):
 
 
 def row(*cells):
-    print("|", " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+    print(
+        "|",
+        " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells),
+        "|",
+        flush=True,
+    )
 
 
 def sampler_seconds(x, count):
@@ -92,7 +97,9 @@ def tests():
         row(f"{size:,}", *(series[-1] for series in times.values()))
     figure, axes = plt.subplots(figsize=(5.5, 3.5), layout="constrained")
     for name, series in times.items():
-        axes.loglog(sizes, series, "o-", label=name, **({"color": "black", "lw": 2.5} if name == "ammd" else {}))
+        axes.loglog(
+            sizes, series, "o-", label=name, **({"color": "black", "lw": 2.5} if name == "ammd" else {})
+        )
     axes.set(xlabel="Rows in each sample, 9 columns", ylabel="Seconds for one test")
     axes.legend(frameon=False)
     figure.savefig(IMAGES / "speed.png", dpi=110)

@@ -48,11 +48,11 @@ class CellView:
         share, centre, radius, shape = np.split(place, [1, 1 + width, 2 + width], axis=1)
         if count == 1:
             scores = [
-                Score("the centre of the whole cloud", 2 * max(wide, 0.75), centre.ravel()),
-                Score("the size of the whole cloud", 2, radius.ravel()),
+                Score("the centre of the whole cloud", 1.7 * max(wide, 0.75) * wide**0.8, centre.ravel()),
+                Score("the size of the whole cloud", 2.4, radius.ravel()),
             ]
             if self.n_products:
-                scores.append(Score("the shape of the whole cloud", 2, place.ravel()))
+                scores.append(Score("the shape of the whole cloud", 2.4, place.ravel()))
                 scores.append(Score("single correlations", 0.7, shape.T, min(0.5, 1 / self.n_products)))
             return Reading(partial(self._whiten, within, None), scores)
 
@@ -62,10 +62,10 @@ class CellView:
         across[:, -1] = np.eye(len(across))[-1] * inverse_spreads(motions)[-1]
         moving = place.size + np.arange(len(across))
         scores = [
-            Score("the shares of clusters", 3, share.ravel()),
-            Score("the centres of clusters", 16, centre.ravel()),
+            Score("the shares of clusters", 3 * wide**0.4, share.ravel()),
+            Score("the centres of clusters", 13 / wide**0.3, centre.ravel()),
             Score("the size of one cluster", 2, radius, 1 / count),
-            Score("a shift common to all clusters", 14, moving[:width]),
+            Score("a shift common to all clusters", 11 / wide**0.3, moving[:width]),
             Score("a stretch common to all clusters", 8, moving[:-1]),
             Score("the size of all clusters", 4 / wide, moving[-1:]),
         ]

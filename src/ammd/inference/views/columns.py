@@ -37,7 +37,9 @@ class ColumnView:
             scores.append(Score("the spreads of single columns", 1.3 * wide**0.5, each + count, chance))
         if count > 1:
             scores.append(Score("a shift common to all columns", 1.5, np.array([2 * count])))
-            scores.append(Score("a spread common to all columns", 0.4 * wide, np.array([2 * count + 1])))
+            scores.append(
+                Score("a spread common to all columns", 0.4 * wide**1.45, np.array([2 * count + 1]))
+            )
         if axes is not None:
             # The leading components are shrunk to the size of the rest, so that they cannot drown it.
             values = blocks[:, 2 * width :]

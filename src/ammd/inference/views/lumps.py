@@ -31,7 +31,7 @@ class LumpView:
         # Lumps that hold much of the pool are just the data's ordinary clusters.
         rarity = (1 + chances @ [lump.share for lump in self.lumps] / 0.02) ** -2
         belief = rarity / (1 + np.exp(1.3 * (_CHANCE_PROMINENCE - prominences.max())))
-        weight = 15 * breadth(len(self.lumps[0].centre)) * belief
+        weight = 20 * breadth(len(self.lumps[0].centre)) ** 1.4 * belief
         each = np.arange(len(self.lumps))[:, None]
         score = Score("a small, tight cluster", weight, each, 0.3 * chances / chances.sum())
         return Reading(partial(np.multiply, inverse_spreads(blocks)), [score])

@@ -25,13 +25,14 @@ class _Width(NamedTuple):
     n_references: int  # wide kernels overlap, so fewer of them are enough
     ridge: float
     weight: float
+    growth: float  # the weight's exponent on the breadth
 
 
 _WIDTHS = (
-    _Width(0.012, N_REFERENCES, 0.15, 0.3),
-    _Width(0.04, N_REFERENCES, 0.015, 1.0),
-    _Width(0.14, 64, 0.15, 1.6),
-    _Width(0.4, 64, 0.015, 1.5),
+    _Width(0.012, N_REFERENCES, 0.15, 0.3, 0),
+    _Width(0.04, N_REFERENCES, 0.015, 0.9, 0.5),
+    _Width(0.14, 64, 0.15, 1.6, 0),
+    _Width(0.4, 64, 0.015, 1.5, -0.45),
 )
 _DEPENDENCE_BAND = 1
 
@@ -69,7 +70,7 @@ class NeighbourhoodView:
         matrices, scores, start = [], [], 0
         for band, width in enumerate(_WIDTHS):
             values = blocks[:, band * count : (band + 1) * count][:, : width.n_references]
-            matrix, weight = smooth_whitener(values, width.ridge), width.weight * trust
+            matrix, weight = smooth_whitener(values, width.ridge), width.weight * wide**width.growth * trust
             if band == _DEPENDENCE_BAND and self.dependence.any():
                 # Structure in the pool that its columns alone do not explain may all be one sample's.
                 direction = matrix @ (self.dependence @ matrix)
@@ -81,7 +82,7 @@ class NeighbourhoodView:
             start += matrix.shape[1]
         if self.dependence.any():
             last = scores[_DEPENDENCE_BAND].features[-1:]
-            scores.append(Score("the dependence between columns", 2.5 / wide, last))
+            scores.append(Score("the dependence between columns", 2.5 / wide**1.45, last))
         return Reading(partial(_whiten, matrices), scores)
 
 
