@@ -23,7 +23,11 @@ def real(name):
     cohort = open_cohort(source, group="label")
     subjects = None if cohort.subjects is None else cohort.subjects.to_numpy(str)
     clouds = [cloud.to_array() for cloud in cohort.clouds]
-    return {"clouds": clouds, "groups": cohort.groups.to_numpy(str), "subjects": subjects}, cohort.panel.markers
+    return {
+        "clouds": clouds,
+        "groups": cohort.groups.to_numpy(str),
+        "subjects": subjects,
+    }, cohort.panel.markers
 
 
 def thinned(rng, name, n_cells):

@@ -1,5 +1,7 @@
 from .cohort.compare import compare_groups as compare_groups
 from .cohort.compare import pairwise_distances as pairwise_distances
+from .cohort.estimators import CloudClassifier as CloudClassifier
+from .cohort.estimators import CloudEmbedding as CloudEmbedding
 from .cohort.model import CohortModel as CohortModel
 from .cohort.study import Study as Study
 from .inference.baselines import mmd as mmd

@@ -10,8 +10,8 @@ import numpy as np
 
 from ammd.clouds import Cloud, Columns, as_cloud, as_clouds, match_columns, shared_columns
 from ammd.cohort.embedding import Cache, Embeddings, embed_clouds, squared_distances
+from ammd.cohort.fitting import SHARES, Recipe, fit_kernel
 from ammd.cohort.passes import Progress, count_rows, map_clouds
-from ammd.cohort.fitting import SHARES, fit_kernel
 from ammd.geometry.shuffle import Shuffle
 from ammd.kernel.compiled import affinities
 from ammd.kernel.definition import Kernel
@@ -50,11 +50,20 @@ class Atlas:
         return np.sqrt(np.maximum(squares + squares.T, 0))
 
 
+class Pooled(NamedTuple):
+    """The first cells of each cloud's own random order, mixed."""
+
+    points: np.ndarray
+    owners: np.ndarray  # the position of each one's cloud
+    columns: Columns | None
+    shuffles: list[Shuffle]  # for each cloud
+
+
 class Sample(NamedTuple):
     """A few thousand of the pooled cells, in random order."""
 
     points: np.ndarray
-    owners: np.ndarray  # the position of each one's cloud
+    owners: np.ndarray
     affinities: np.ndarray  # (n, bands, R)
 
 
@@ -67,8 +76,8 @@ class Survey(NamedTuple):
 
 def survey(
     clouds: Sequence[Cloud],
+    recipe: Recipe,
     *,
-    n_references: int | None,
     rng: np.random.Generator,
     counts: np.ndarray | None = None,
     pool_limits: np.ndarray | None = None,
@@ -77,19 +86,36 @@ def survey(
     cache: Cache = None,
 ) -> Survey:
     """Fit the atlas, and embed each cloud in it."""
+    pooled = pool_cells(clouds, rng, counts=counts, limits=pool_limits, progress=progress)
+    atlas, sample = fit_atlas(pooled, recipe, rng)
+    embeddings = embed_clouds(
+        atlas.kernel, clouds, shuffles=pooled.shuffles, heads=heads, progress=progress, cache=cache
+    )
+    return Survey(atlas, sample, _moments(atlas.kernel, pooled.points[:_MOMENT_CELLS]), embeddings)
+
+
+def pool_cells(
+    clouds: Sequence[Cloud],
+    rng: np.random.Generator,
+    *,
+    counts: np.ndarray | None = None,
+    limits: np.ndarray | None = None,
+    progress: Progress | None = None,
+) -> Pooled:
     counts = count_rows(clouds, progress) if counts is None else counts
     shuffles = [Shuffle.drawn(rng) for _ in clouds]
-    quotas = _quotas(counts, counts if pool_limits is None else pool_limits, clouds[0].n_columns)
+    quotas = _quotas(counts, counts if limits is None else limits, clouds[0].n_columns)
     parts = map_clouds(_first_cells, clouds, shuffles, quotas, stage="Pooling cells", progress=progress)
     order = rng.permutation(quotas.sum())
-    pooled = np.concatenate(parts)[order]
-    kernel = fit_kernel(pooled, n_references, rng)
-    points = pooled[:_SAMPLE_CELLS].copy()
-    owners = np.repeat(np.arange(len(clouds)), quotas)[order[:_SAMPLE_CELLS]]
-    sample = Sample(points, owners, affinities(kernel, points))
-    embeddings = embed_clouds(kernel, clouds, shuffles=shuffles, heads=heads, progress=progress, cache=cache)
-    atlas = Atlas(kernel, _weights(sample.affinities), shared_columns(clouds))
-    return Survey(atlas, sample, _moments(kernel, pooled[:_MOMENT_CELLS]), embeddings)
+    owners = np.repeat(np.arange(len(clouds)), quotas)
+    return Pooled(np.concatenate(parts)[order], owners[order], shared_columns(clouds), shuffles)
+
+
+def fit_atlas(pooled: Pooled, recipe: Recipe, rng: np.random.Generator) -> tuple[Atlas, Sample]:
+    kernel = fit_kernel(pooled.points, pooled.columns, recipe, rng)
+    points = pooled.points[:_SAMPLE_CELLS].copy()
+    sample = Sample(points, pooled.owners[:_SAMPLE_CELLS], affinities(kernel, points))
+    return Atlas(kernel, _weights(sample.affinities), pooled.columns), sample
 
 
 def _quotas(counts: np.ndarray, limits: np.ndarray, n_columns: int) -> np.ndarray:
@@ -111,7 +137,7 @@ def _first_cells(cloud: Cloud, shuffle: Shuffle, size: int) -> np.ndarray:
 def _weights(affinities: np.ndarray) -> np.ndarray:
     """Even within a band, and such that the cohort's mean embedding is equally long in each."""
     means = affinities.mean(axis=0)
-    weights = np.ones_like(means) / np.square(means).sum(axis=1, keepdims=True)
+    weights = np.ones_like(means) / (np.square(means).sum(axis=1, keepdims=True) + 1e-100)
     return weights / weights.sum()
 
 

@@ -10,9 +10,9 @@ import pandas as pd
 
 from ammd.clouds import Cloud, as_clouds
 from ammd.cohort.atlas import survey
-from ammd.cohort.fitting import check_references
 from ammd.cohort.design import choose_adjustment, plan
 from ammd.cohort.embedding import Cache
+from ammd.cohort.fitting import Recipe
 from ammd.cohort.grouptest import weigh_evidence
 from ammd.cohort.labels import Labels
 from ammd.cohort.passes import Progress, count_rows
@@ -32,6 +32,8 @@ def compare_groups(
     *,
     case: Any = None,
     n_references: int | None = None,
+    references: Any = None,
+    covariances: Any = None,
     n_permutations: int = 1999,
     rng: Any = None,
     progress: Progress | None = None,
@@ -57,6 +59,8 @@ def compare_groups(
     case : the group in which the witness is positive
         By default, the last in sorted order that is not named like a control.
     n_references : by default up to 256, and fewer for few cells
+    references, covariances : your own, as in `mean_affinity`; or only the references
+        They must have been chosen without the groups.
     n_permutations : the relabellings to draw, unless there are so few that all can be listed
     rng : seed or Generator
     progress : called as progress(stage, done, total) while the clouds are read
@@ -71,7 +75,7 @@ def compare_groups(
     ('ill', True)
     """
     check_permutations(n_permutations)
-    check_references(n_references)
+    recipe = Recipe(n_references, references, covariances)
     keyed, wrapped = isinstance(clouds, Mapping), _at_least_two(clouds)
     names = [cloud.name for cloud in wrapped]
     named = keyed or names != [f"cloud {index}" for index in range(len(names))]
@@ -86,7 +90,7 @@ def compare_groups(
     rng = np.random.default_rng(rng)
     surveyed = survey(
         wrapped,
-        n_references=n_references,
+        recipe,
         rng=rng,
         counts=counts,
         pool_limits=None if design is None else design.pool_limits,
@@ -106,6 +110,8 @@ def pairwise_distances(
     clouds: Any,
     *,
     n_references: int | None = None,
+    references: Any = None,
+    covariances: Any = None,
     rng: Any = None,
     progress: Progress | None = None,
     cache: Cache = None,
@@ -126,10 +132,10 @@ def pairwise_distances(
     >>> pairwise_distances(clouds, rng=0).loc["a"].idxmax()
     'c'
     """
-    check_references(n_references)
+    recipe = Recipe(n_references, references, covariances)
     atlas, *_, embeddings = survey(
         as_clouds(clouds),
-        n_references=n_references,
+        recipe,
         rng=np.random.default_rng(rng),
         progress=progress,
         cache=cache,

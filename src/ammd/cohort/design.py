@@ -192,7 +192,7 @@ def _refuse_confounding(labels: Labels) -> None:
     alone = [name for name in factors if plan(labels, (name,), same).information < _TINY]
     names = alone or [*factors, *map(repr, labels.quantities)]
     raise ValueError(
-        f"The group is confounded with {' and '.join(names)}: knowing {'that' if len(names) == 1 else 'those'} "
-        "tells the group of every sample that could be compared, so a difference could be due to either. "
+        f"The group is confounded with {' and '.join(names)}, which would tell the group of every sample "
+        "that could be compared, so a difference could be due to either. "
         "Samples of both groups must share a batch, and overlap in each covariate."
     )

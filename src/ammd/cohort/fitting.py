@@ -1,9 +1,12 @@
 """From pooled cells to a cohort's kernel: the one place where its references are chosen."""
 
+from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
+from ammd.clouds import Columns, as_cloud, match_columns
 from ammd.geometry.centres import covering_centres
 from ammd.geometry.covariances import local_kernel, reach
 from ammd.geometry.pool import Pool
@@ -21,26 +24,58 @@ _SPREAD = 0.047  # over what share of the references a cell is spread, in the no
 _MOST_EMPHASIS = 2
 
 
-def check_references(n_references: int | None) -> None:
-    if n_references is not None and not (
-        isinstance(n_references, Integral) and 2 <= n_references <= MAX_REFERENCES
-    ):
-        raise ValueError(f"n_references must be an integer from 2 to {MAX_REFERENCES}, not {n_references!r}.")
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """What a user may say about the kernel. The rest is fitted."""
+
+    n_references: int | None = None
+    references: Any = None
+    covariances: Any = None
+
+    def __post_init__(self) -> None:
+        count = self.n_references
+        if count is not None and not (isinstance(count, Integral) and 2 <= count <= MAX_REFERENCES):
+            raise ValueError(f"n_references must be an integer from 2 to {MAX_REFERENCES}, not {count!r}.")
+        if self.references is None and self.covariances is not None:
+            raise ValueError("covariances need the references that they belong to.")
+        if self.references is not None and count is not None:
+            raise ValueError("Give references or n_references, not both.")
 
 
-def fit_kernel(points: np.ndarray, n_references: int | None, rng: np.random.Generator) -> Kernel:
+def fit_kernel(
+    points: np.ndarray, columns: Columns | None, recipe: Recipe, rng: np.random.Generator
+) -> Kernel:
     """A kernel with a plain and a normalised band. The points must be in random order."""
-    count = n_references or int(np.clip(len(points) // _CELLS_PER_REFERENCE // 16 * 16, 16, _REFERENCES))
-    pool = _pool(points)
-    references = covering_centres(pool.standardise(points), count, rng)
-    kernel = local_kernel(pool, references, _NEIGHBOURS, shrinkage=0.2)
+    given = None if recipe.references is None else _given(recipe.references, columns, points.shape[1])
+    if given is not None and recipe.covariances is not None:
+        kernel, plain = _with_covariances(given, recipe, columns), Band()
+    else:
+        pool = _pool(points)
+        if given is None:
+            most = int(np.clip(len(points) // _CELLS_PER_REFERENCE // 16 * 16, 16, _REFERENCES))
+            references = covering_centres(pool.standardise(points), recipe.n_references or most, rng)
+        else:
+            references = pool.standardise(given)
+        kernel = local_kernel(pool, references, _NEIGHBOURS, shrinkage=0.2)
+        kernel = kernel if given is None else replace(kernel, references=given)
+        plain = Band(1 / reach(kernel, points[:1500], [_PLAIN_REACH])[0])
     volumes = kernel.log_volumes()
     volumes -= volumes.min()
     temperature = _temperature(squared_distances(kernel, points[:300]) + volumes)
-    return kernel.with_bands(
-        Band(1 / reach(kernel, points[:1500], [_PLAIN_REACH])[0]),
-        Band(1 / temperature, volumes / temperature, normalised=True),
-    )
+    return kernel.with_bands(plain, Band(1 / temperature, volumes / temperature, normalised=True))
+
+
+def _given(references: Any, columns: Columns | None, n_columns: int) -> np.ndarray:
+    cloud = match_columns(as_cloud(references, "references"), columns, n_columns, "the clouds")
+    if cloud.n_rows > MAX_REFERENCES:
+        raise ValueError(f"There are {cloud.n_rows:,} references, but at most {MAX_REFERENCES} can be used.")
+    return cloud.to_array()
+
+
+def _with_covariances(references: np.ndarray, recipe: Recipe, columns: Columns | None) -> Kernel:
+    if columns is not None and tuple(getattr(recipe.references, "columns", columns)) != columns:
+        raise ValueError("With covariances, the references must have their columns in the clouds' order.")
+    return Kernel.from_covariances(references, recipe.covariances)
 
 
 def _pool(points: np.ndarray) -> Pool:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ammd.cohort.atlas import Survey
+from ammd.cohort.design import Design
 from ammd.cohort.fitting import SHARES
 from ammd.cohort.learning import principal_components
-from ammd.cohort.design import Design
 from ammd.cohort.tree import Tree
 from ammd.inference.permutation import adjusted_pvalues, pvalue, relabel
 
@@ -59,13 +59,15 @@ def weigh_evidence(
         odds = _TEMPER * freedom * np.log1p(ratios)
         largest = odds.max(axis=1)
         focal = largest + np.log(np.exp(odds - largest[:, None]).sum(axis=1))
-        return np.column_stack([
-            np.sqrt(focal),
-            np.cbrt(explained(whitened).sum(axis=1)),
-            np.sqrt(explained(levels).max(axis=1)),
-            explained(observed.T).sum(axis=1),
-            np.sqrt(freedom * ratios),
-        ])
+        return np.column_stack(
+            [
+                np.sqrt(focal),
+                np.cbrt(explained(whitened).sum(axis=1)),
+                np.sqrt(explained(levels).max(axis=1)),
+                explained(observed.T).sum(axis=1),
+                np.sqrt(freedom * ratios),
+            ]
+        )
 
     scores = relabellings.evaluate(score)
     statistics, likeness, local = _fuse(scores[:, :3]), scores[:, 3], scores[:, 4:]

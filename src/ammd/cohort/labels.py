@@ -38,15 +38,15 @@ class Labels:
         columns = {k: column(values, names, keyed, k) for k, values in given.items() if values is not None}
         categories, quantities = {}, {}
         for name, values in _covariate_columns(covariates, names).items():
-            values = column(values, names, keyed, f"covariate {name!r}")
-            if _is_quantity(values):
-                quantities[str(name)] = values.astype(float)
+            checked = column(values, names, keyed, f"covariate {name!r}")
+            if _is_quantity(checked, values):
+                quantities[str(name)] = checked.astype(float)
             else:
-                categories[str(name)] = encode(values)[0]
+                categories[str(name)] = encode(checked)[0]
         codes, levels = None, ()
         if groups is not None:
             outcome = columns["group"]
-            codes, levels = (outcome.astype(float), ()) if _is_quantity(outcome) else encode(outcome)
+            codes, levels = (outcome.astype(float), ()) if _is_quantity(outcome, groups) else encode(outcome)
             if len(levels) == 1:
                 raise ValueError(
                     f"Every sample is in the group {levels[0]!r}; a comparison needs two groups."
@@ -128,9 +128,9 @@ def _is_row_numbers(index: pd.Index, names: Sequence[str]) -> bool:
     return isinstance(index, pd.RangeIndex) and len(index) == len(names)
 
 
-def _is_quantity(values: np.ndarray) -> bool:
+def _is_quantity(values: np.ndarray, given: Any) -> bool:
     """Numbers are, unless they take two values, or a few that each come up again: codes or doses."""
-    if values.dtype.kind not in "iuf":
+    if values.dtype.kind not in "iuf" or isinstance(getattr(given, "dtype", None), pd.CategoricalDtype):
         return False
     counts = np.unique(values, return_counts=True)[1]
     return len(counts) > 2 and (len(counts) > _MOST_NUMBERED_GROUPS or counts.min() == 1)

@@ -101,7 +101,9 @@ def principal_components(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return vectors * np.sqrt(np.maximum(squares, 0)), np.maximum(squares, 0)
 
 
-def _ridges(x: np.ndarray, y: np.ndarray, blocks: list[np.ndarray], scales: np.ndarray) -> Iterator[_Candidate]:
+def _ridges(
+    x: np.ndarray, y: np.ndarray, blocks: list[np.ndarray], scales: np.ndarray
+) -> Iterator[_Candidate]:
     components, squares = principal_components((x * scales)[:, scales > 0])
     for ridge in _RIDGES * (squares.sum() / len(x) + _TINY):
         damped = components / (squares + ridge)

@@ -10,16 +10,13 @@ import numpy as np
 import pandas as pd
 
 from ammd.cohort.atlas import Atlas
-from ammd.cohort.embedding import Cache, Embeddings, embed_clouds, squared_distances
-from ammd.cohort.learning import Rule, softmax
+from ammd.cohort.embedding import Cache, Embeddings, embed_clouds, noise_squares, squared_distances
+from ammd.cohort.learning import Rule, features, softmax
+from ammd.cohort.network import Spacing
 from ammd.cohort.passes import Progress
 from ammd.cohort.results import Prediction
 from ammd.kernel.definition import Kernel
 from ammd.parallel import single_threaded_blas
-
-
-def features(embeddings: Embeddings) -> np.ndarray:
-    return np.sqrt(embeddings.means).reshape(len(embeddings.means), -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +28,9 @@ class CohortModel:
     regions: np.ndarray  # (regions, R)
     atlas: Atlas
     rule: Rule
+    floor: float  # of the features
     training: Embeddings
+    spacing: Spacing  # of the training samples
 
     @property
     def markers(self) -> tuple[str, ...]:
@@ -42,40 +41,39 @@ class CohortModel:
         """Score a list or dict of clouds. Each one's result does not depend on the others."""
         clouds = self.atlas.match_all(clouds)
         embeddings = embed_clouds(self.atlas.kernel, clouds, progress=progress, cache=cache)
-        values, rule = features(embeddings), self.rule
+        values, rule = features(embeddings, self.floor), self.rule
         scores = rule.scores(values)
         second, best = np.argsort(scores, axis=1, kind="stable")[:, -2:].T
-        parts = (values - rule.centre) * (rule.slopes[:, best] - rule.slopes[:, second]).T
-        parts = parts.reshape(embeddings.means.shape).sum(axis=1) @ self.regions.T
-        own = squared_distances(self.atlas.weights, self.training, self.training)
-        np.fill_diagonal(own, np.inf)
-        near = squared_distances(self.atlas.weights, embeddings, self.training).min(axis=1)
-        novelty = np.sqrt(np.maximum(near, 0) / max(np.median(own.min(axis=1)), 1e-12))
+        parts = np.einsum(
+            "kbr,brk->kr", values - rule.centre, rule.slopes[..., best] - rule.slopes[..., second]
+        )
+        squares = squared_distances(self.atlas.weights, embeddings, self.training)
+        novelty = self.spacing.remoteness(squares, noise_squares(self.atlas.weights, embeddings))
         names = pd.Index([cloud.name for cloud in clouds], name="sample")
         return Prediction(
             pd.Index(self.classes).to_numpy()[best],
             pd.DataFrame(softmax(scores), names, list(self.classes)),
-            pd.DataFrame(parts, names, list(self.region_names)),
+            pd.DataFrame(parts @ self.regions.T, names, list(self.region_names)),
             novelty,
-            novelty > 3,
+            novelty > self.spacing.limit,
         )
 
     def to_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A header that JSON can hold, and named arrays of numbers."""
-        header = {"classes": list(self.classes), "regions": list(self.region_names)}
+        header = {
+            "classes": list(self.classes),
+            "regions": list(self.region_names),
+            "columns": self.atlas.columns and list(self.atlas.columns),
+            "floor": self.floor,
+            "spacing": self.spacing._asdict(),
+        }
         groups = {
             "kernel": self.atlas.kernel.to_arrays(),
             "rule": self.rule._asdict(),
-            "training": self.training._asdict(),
+            "training": {"means": self.training.means, "noise": self.training.noise},
         }
-        arrays = {
-            f"{group}_{name}": array for group, named in groups.items() for name, array in named.items()
-        }
-        columns = self.atlas.columns and list(self.atlas.columns)
-        return header | {"columns": columns}, arrays | {
-            "weights": self.atlas.weights,
-            "regions": self.regions,
-        }
+        arrays = {f"{group}_{name}": v for group, named in groups.items() for name, v in named.items()}
+        return header, arrays | {"weights": self.atlas.weights, "regions": self.regions}
 
     @classmethod
     def from_state(cls, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> CohortModel:
@@ -90,5 +88,7 @@ class CohortModel:
             arrays["regions"],
             atlas,
             Rule(**group("rule_")),
-            Embeddings(**group("training_")),
+            float(header["floor"]),
+            Embeddings(**group("training_"), heads=arrays["training_means"]),
+            Spacing(**header["spacing"]),
         )

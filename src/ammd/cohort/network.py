@@ -1,5 +1,9 @@
 """The network of samples: neighbours, a spectral map, clusters and odd ones. It sees no groups."""
 
+from __future__ import annotations
+
+from typing import NamedTuple
+
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.linalg import eigh
@@ -10,6 +14,35 @@ from ammd.geometry.centres import k_means, nearest
 _MOST_CLUSTERS = 10
 _CLEAR_GAP = 0.25  # between eigenvalues; with none as large, the samples are one cluster
 _ODD = 3.0
+_BEYOND = 1.25
+
+
+class Spacing(NamedTuple):
+    """How far a cohort's samples lie from their nearest other subjects."""
+
+    typical: float  # the median squared distance
+    noise: float  # the median of what sampling adds to a squared distance
+    limit: float  # the remoteness beyond which a new sample is unlike them all
+
+    @classmethod
+    def of(cls, distances: np.ndarray, noise: np.ndarray, subjects: np.ndarray) -> tuple[Spacing, np.ndarray]:
+        """The spacing, and each sample's own remoteness."""
+        others = subjects[:, None] != subjects if subjects.max() > 0 else ~np.eye(len(subjects), dtype=bool)
+        squares = np.where(others, np.square(distances), np.inf)
+        spacing = cls(float(np.median(_nearest_squares(squares))), float(np.median(noise)), _ODD)
+        own = spacing.remoteness(squares, noise)
+        # Patients often differ among themselves far more than controls do. One odd sample sets no limit.
+        return spacing._replace(limit=max(_ODD, _BEYOND * float(np.quantile(own, 0.95, method="lower")))), own
+
+    def remoteness(self, squares: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """From each row's squared distances to the cohort, how remote it is: 1 is typical."""
+        slack = noise + self.noise + 1e-30
+        return np.sqrt((_nearest_squares(squares) + slack) / (self.typical + slack))
+
+
+def _nearest_squares(squares: np.ndarray) -> np.ndarray:
+    two = np.maximum(np.partition(squares, 1, axis=1)[:, :2], 0)
+    return two.mean(axis=1, where=np.isfinite(two))
 
 
 def build_network(
@@ -27,7 +60,8 @@ def build_network(
     coordinates[:, : count - 1] = (vectors * np.abs(values))[:, 1:3]
     clusters = _clusters(values, vectors, rng)
     order = leaves_list(linkage(distances[np.triu_indices(count, 1)], "average"))
-    oddness, odd = _oddness(distances, noise, subjects)
+    oddness = Spacing.of(distances, noise, subjects)[1]
+    odd = (oddness > _ODD) & (subjects.max() >= 3)
     edges = np.unique(np.sort(pairs, axis=1), axis=0)
     return Network(
         edges, coordinates, clusters, order[np.argsort(clusters[order], kind="stable")], oddness, odd
@@ -62,13 +96,3 @@ def _clusters(values: np.ndarray, vectors: np.ndarray, rng: np.random.Generator)
     centres = min(tries, key=lambda c: np.square(points - c[nearest(points, c)]).sum())
     owners = nearest(points, centres)
     return np.argsort(np.argsort(-np.bincount(owners), kind="stable"))[owners] + 1
-
-
-def _oddness(distances: np.ndarray, noise: np.ndarray, subjects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if subjects.max() < 3:
-        return np.ones(len(noise)), np.zeros(len(noise), bool)
-    squares = np.where(subjects[:, None] == subjects, np.inf, np.square(distances))
-    own = np.partition(squares, 1, axis=1)[:, :2].mean(axis=1)
-    slack = noise + np.median(noise) + 1e-30
-    oddness = np.sqrt((own + slack) / (np.median(own) + slack))
-    return oddness, oddness > _ODD

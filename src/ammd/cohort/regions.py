@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from ammd.cohort.atlas import Survey
-from ammd.cohort.fitting import SHARES
 from ammd.cohort.design import Design
+from ammd.cohort.fitting import SHARES
 from ammd.cohort.grouptest import Evidence
 from ammd.cohort.tree import Tree
 

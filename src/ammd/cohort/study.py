@@ -12,15 +12,15 @@ import pandas as pd
 
 from ammd.cohort import confounds, validation, wording
 from ammd.cohort.atlas import Survey
-from ammd.cohort.fitting import SHARES
 from ammd.cohort.design import Design
 from ammd.cohort.embedding import noise_squares
+from ammd.cohort.fitting import SHARES
 from ammd.cohort.grouptest import Evidence
 from ammd.cohort.labels import Labels
 from ammd.cohort.learning import Rule, choose_floor, features, learn
 from ammd.cohort.markers import marker_scores
 from ammd.cohort.model import CohortModel
-from ammd.cohort.network import build_network
+from ammd.cohort.network import Spacing, build_network
 from ammd.cohort.regions import Regions, plain_regions, tested_regions
 from ammd.cohort.results import Cells, GroupTest, Network, Validation
 from ammd.cohort.tree import Tree
@@ -79,8 +79,7 @@ class Study:
     @cached_property
     @single_threaded_blas()
     def network(self) -> Network:
-        noise = noise_squares(self._survey.atlas.weights, self._survey.embeddings)
-        return build_network(np.asarray(self.distances), noise, self._labels.subjects, self._rng())
+        return build_network(np.asarray(self.distances), self._noise, self._labels.subjects, self._rng())
 
     @cached_property
     def test(self) -> GroupTest | None:
@@ -204,7 +203,9 @@ class Study:
             regions.members,
             self._survey.atlas,
             rule,
+            choose_floor(self._counts),
             self._survey.embeddings,
+            Spacing.of(np.asarray(self.distances), self._noise, self._labels.subjects)[0],
         )
 
     @cached_property
@@ -244,6 +245,10 @@ class Study:
         return tested_regions(
             self._survey, self._tree, self._design, self._evidence, self._case, bool(self.levels)
         )
+
+    @property
+    def _noise(self) -> np.ndarray:
+        return noise_squares(self._survey.atlas.weights, self._survey.embeddings)
 
     def _numbers(self, values: np.ndarray) -> np.ndarray:
         return (values[:, SHARES] @ self._regions.members.T).argmax(axis=1) + 1

@@ -56,8 +56,8 @@ def notes(study: Study, incomparable: list[object]) -> Iterator[str]:
         yield f"Not compared, since no other group shares their subjects or batches: {listed(incomparable)}."
     if not test.informative.all():
         yield (
-            "These samples did not inform the test, having no counterpart in another group with a like batch, "
-            f"number of samples and cell count: {listed(samples.index[~test.informative])}."
+            "These samples did not inform the test, having no counterpart in another group with a like "
+            f"batch, number of samples and cell count: {listed(samples.index[~test.informative])}."
         )
     if (study.regions["pvalue_adjusted"] <= ALPHA).any():
         yield (
@@ -71,9 +71,9 @@ def method(study: Study) -> str:
     text = (
         f"Each of the {len(study.names)} samples was summarised by its cells' mean affinities, plain and "
         f"normalised, to {settings['n_references']} reference points in {len(study.markers)} markers. The "
-        "references and their local covariances were fitted to pooled cells, without the groups. Distances are "
-        "anisotropic-kernel maximum mean discrepancies (Cheng, Cloninger and Coifman, arXiv:1709.05006), with "
-        "the sampling noise of each sample subtracted."
+        "references and their local covariances were fitted to pooled cells, without the groups. "
+        "Distances are anisotropic-kernel maximum mean discrepancies (Cheng, Cloninger and Coifman, "
+        "arXiv:1709.05006), with the sampling noise of each sample subtracted."
     )
     if test is None:
         return text
@@ -97,8 +97,9 @@ def summary(study: Study) -> str:
     ]
     if test := study.test:
         rest = listed(level for level in study.levels if level != study.case)
+        contrast = f"{study.case} against {rest}" if study.levels else "Continuous outcome"
         lines.append(
-            f"{f'{study.case} against {rest}' if study.levels else 'Continuous outcome'}: p = {test.pvalue:.3g}"
+            f"{contrast}: p = {test.pvalue:.3g}"
             f"{'' if test.exact else ' (approximate)'}, effect size {test.effect_size:.2f}"
         )
         lines.append(test.description)

@@ -1,0 +1,144 @@
+"""scikit-learn estimators whose samples are clouds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from ammd.clouds import as_clouds
+from ammd.cohort.atlas import fit_atlas, pool_cells
+from ammd.cohort.compare import compare_groups
+from ammd.cohort.embedding import Cache, embed_clouds
+from ammd.cohort.fitting import Recipe
+from ammd.cohort.labels import column
+from ammd.cohort.results import Prediction
+from ammd.parallel import single_threaded_blas
+
+
+class _OverClouds(BaseEstimator):
+    def __init__(
+        self,
+        *,
+        n_references: int | None = None,
+        references: Any = None,
+        covariances: Any = None,
+        rng: Any = None,
+        cache: Cache = None,
+    ) -> None:
+        self.n_references = n_references
+        self.references = references
+        self.covariances = covariances
+        self.rng = rng
+        self.cache = cache
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        tags.non_deterministic = self.rng is None
+        return tags
+
+
+class CloudEmbedding(TransformerMixin, _OverClouds):
+    """Turn each cloud into one row: its mean affinities to R references, plain and then normalised.
+
+    Parameters
+    ----------
+    n_references, references, covariances, rng, cache
+        As in `compare_groups`.
+
+    Attributes
+    ----------
+    references_ : (R, d) array
+    weights_ : (2R,) array
+        The weighted sum of squared differences between two rows is their AMMD^2, sampling noise included.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> clouds = [rng.normal(size=(n, 3)) for n in (200, 300, 400)]
+    >>> CloudEmbedding(n_references=20, rng=0).fit(clouds).transform(clouds).shape
+    (3, 40)
+    """
+
+    @single_threaded_blas()
+    def fit(self, X: Any, y: Any = None) -> CloudEmbedding:
+        """Place the references among a list or dict of clouds. `y` is ignored."""
+        recipe, rng = (
+            Recipe(self.n_references, self.references, self.covariances),
+            np.random.default_rng(self.rng),
+        )
+        self.atlas_ = fit_atlas(pool_cells(as_clouds(X), rng), recipe, rng)[0]
+        self.references_, self.weights_ = self.atlas_.kernel.references, self.atlas_.weights.ravel()
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """An array with shape (clouds, 2R). Each row depends on its own cloud alone."""
+        check_is_fitted(self)
+        means = embed_clouds(self.atlas_.kernel, self.atlas_.match_all(X), cache=self.cache).means
+        return means.reshape(len(means), -1)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """`affinity_0`, `affinity_1`, ..., and then `share_0`, `share_1`, ..."""
+        check_is_fitted(self)
+        numbers = range(len(self.references_))
+        return np.array([f"{band}_{number}" for band in ("affinity", "share") for number in numbers], object)
+
+
+class CloudClassifier(ClassifierMixin, _OverClouds):
+    """Classify whole clouds, with calibrated probabilities. It tunes itself, leaving out a subject at a time.
+
+    Parameters
+    ----------
+    n_references, references, covariances, rng, cache
+        As in `compare_groups`.
+
+    Attributes
+    ----------
+    classes_ : array
+    model_ : CohortModel
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> clouds = [rng.normal(0, spread, (300, 2)) for spread in [1, 1.5] * 7]
+    >>> CloudClassifier(rng=0).fit(clouds[:12], ["narrow", "wide"] * 6).predict(clouds[12:]).tolist()
+    ['narrow', 'wide']
+    """
+
+    def fit(self, X: Any, y: Any, subjects: Any = None) -> CloudClassifier:
+        """Learn from a list or dict of clouds. Give `subjects` where one subject has several clouds."""
+        if y is None:
+            raise ValueError("CloudClassifier requires y to be passed, but the target y is None.")
+        clouds = as_clouds(X)
+        names, keyed = [cloud.name for cloud in clouds], isinstance(X, Mapping)
+        labels = np.array(column(y, names, keyed, "label").tolist())
+        check_classification_targets(labels)
+        classes = np.unique(labels)
+        if len(classes) < 2:
+            raise ValueError(f"A classifier needs two classes, but got only one class: {classes.item()!r}.")
+        subjects = None if subjects is None else column(subjects, names, keyed, "subject")
+        model = compare_groups(clouds, pd.Categorical(labels), subjects, **self.get_params(deep=False)).model
+        assert model is not None
+        self.classes_, self.model_ = classes, model
+        return self
+
+    def explain(self, X: Any) -> Prediction:
+        """Labels and probabilities, with the regions that drove each, and whether the cloud is novel."""
+        check_is_fitted(self)
+        return self.model_.predict(X, cache=self.cache)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """An array with shape (clouds, classes), in the order of `classes_`."""
+        return self.explain(X).probabilities.to_numpy(copy=True)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each cloud."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
