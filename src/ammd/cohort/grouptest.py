@@ -14,6 +14,7 @@ from ammd.cohort.tree import Tree
 from ammd.inference.permutation import adjusted_pvalues, pvalue, relabel
 
 _PRIOR_FREEDOM = 8  # how many subjects the trend of the variances counts as
+_CALM = 0.5
 _RIDGE = 0.1  # as a share of the largest eigenvalue
 _TEMPER = 0.45
 _TINY = 1e-12
@@ -96,7 +97,7 @@ def _prior_variances(
     noise = np.maximum(squares / (means + _TINY) - means, 0.02) / 4 * np.mean(design.precisions / sizes)
     spread = design.average(shares).mean(axis=0)
     spread = np.maximum(spread * (1 - spread), _TINY)
-    return noise + spread * max(0, np.median((totals / design.freedom - noise) / spread))
+    return noise + spread * max(0, np.quantile((totals / design.freedom - noise) / spread, _CALM))
 
 
 def _fuse(scores: np.ndarray) -> np.ndarray:

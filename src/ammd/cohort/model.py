@@ -11,6 +11,7 @@ import pandas as pd
 
 from ammd.cohort.atlas import Atlas
 from ammd.cohort.embedding import Cache, Embeddings, embed_clouds, noise_squares, squared_distances
+from ammd.cohort.fitting import SHARES
 from ammd.cohort.learning import Rule, features, softmax
 from ammd.cohort.network import Spacing
 from ammd.cohort.passes import Progress
@@ -26,6 +27,7 @@ class CohortModel:
     classes: tuple[Any, ...]
     region_names: tuple[str, ...]
     regions: np.ndarray  # (regions, R)
+    usual_shares: np.ndarray  # (classes, regions)
     atlas: Atlas
     rule: Rule
     floor: float  # of the features
@@ -54,6 +56,8 @@ class CohortModel:
             pd.Index(self.classes).to_numpy()[best],
             pd.DataFrame(softmax(scores), names, list(self.classes)),
             pd.DataFrame(parts @ self.regions.T, names, list(self.region_names)),
+            pd.DataFrame(embeddings.means[:, SHARES] @ self.regions.T, names, list(self.region_names)),
+            pd.DataFrame(self.usual_shares, list(self.classes), list(self.region_names)),
             novelty,
             novelty > self.spacing.limit,
         )
@@ -73,7 +77,8 @@ class CohortModel:
             "training": {"means": self.training.means, "noise": self.training.noise},
         }
         arrays = {f"{group}_{name}": v for group, named in groups.items() for name, v in named.items()}
-        return header, arrays | {"weights": self.atlas.weights, "regions": self.regions}
+        arrays |= {"weights": self.atlas.weights, "regions": self.regions, "usual_shares": self.usual_shares}
+        return header, arrays
 
     @classmethod
     def from_state(cls, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> CohortModel:
@@ -86,6 +91,7 @@ class CohortModel:
             tuple(header["classes"]),
             tuple(header["regions"]),
             arrays["regions"],
+            arrays["usual_shares"],
             atlas,
             Rule(**group("rule_")),
             float(header["floor"]),

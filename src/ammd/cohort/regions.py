@@ -16,7 +16,9 @@ from ammd.cohort.grouptest import Evidence
 from ammd.cohort.tree import Tree
 
 ALPHA = 0.05
-_CLEARLY_MORE = np.log(2)  # a part of a region is set apart when its fold change is this much further out
+_MOST_REGIONS = 30
+_CLEARLY_MORE = 1.15  # the parts of a region are set apart when they show this much more change than it does
+_LEAST_COST = 0.002  # of one more region, as a share of the largest change
 _NAMED_MARKERS = 4
 _NAMED_LEVEL = 0.6  # in standard deviations
 
@@ -43,29 +45,27 @@ def tested_regions(
     """
     heads = survey.embeddings.heads[:, SHARES] @ tree.members.T
     columns = _effects(heads, design, case, categorical)
-    changes, pvalues = np.log(columns["fold_change"]), evidence.node_pvalues
-    found = pvalues <= ALPHA
-
-    def keeps(node: int) -> bool:
-        parts = tree.below(node)
-        parts = parts[found[parts]]
-        if not found[node]:
-            return tree.is_plain(node) and not len(parts)
-        # The rest of the cells fall together when one population grows, but they are not one population.
-        if columns["share"][node] > 0.5 and not tree.is_plain(node):
-            return False
-        further = changes[parts] * np.sign(changes[node])
-        return not ((further < 0) | (further > abs(changes[node]) + _CLEARLY_MORE)).any()
-
-    nodes = tree.cut(keeps)
-    nodes.sort(
-        key=lambda node: (
-            pvalues[node],
-            -found[node].item() * abs(changes[node]),
-            -evidence.node_statistics[node],
-        )
-    )
+    # Hellinger's distance, which parts of a region add to only if they change differently.
+    changes = np.square(np.sqrt(columns["share_case"]) - np.sqrt(columns["share_rest"]))
+    pvalues = evidence.node_pvalues
+    found = np.where(pvalues <= ALPHA, changes, 0)
+    cost = _LEAST_COST * found.max()
+    while len(nodes := _prune(tree, found, columns["share"], cost)) > _MOST_REGIONS:
+        cost *= 1.2
+    nodes.sort(key=lambda node: (pvalues[node], -changes[node]))
     return _describe(survey, tree, nodes, {"pvalue_adjusted": pvalues, **columns})
+
+
+def _prune(tree: Tree, changes: np.ndarray, shares: np.ndarray, cost: float) -> list[int]:
+    """The regions that show the most change, less a cost for each."""
+    worth, whole = changes.copy(), np.ones(len(changes), bool)
+    for node, children in enumerate(tree.children.tolist(), tree.members.shape[1]):
+        apart = worth[children].sum() - (cost if tree.is_plain(node) else 0)
+        # The rest of the cells fall together when one population grows, but they are not one population.
+        mixed = not tree.is_plain(node) and (changes[node] == 0 or shares[node] > 0.5)
+        if mixed or apart > _CLEARLY_MORE * changes[node]:
+            worth[node], whole[node] = apart, False
+    return tree.cut(whole.item)
 
 
 def _effects(shares: np.ndarray, design: Design, case: int, categorical: bool) -> dict[str, np.ndarray]:
@@ -100,16 +100,23 @@ def _describe(survey: Survey, tree: Tree, nodes: list[int], columns: dict[str, n
 
 
 def _names(levels: np.ndarray, markers: Sequence[str]) -> list[str]:
-    """The markers that stand out most. What a population has says more than what it lacks."""
+    """The markers that stand out most. Namesakes also get the marker in which they differ most."""
+    plain = np.array([_name(row, markers) for row in levels])
     names, seen = [], Counter[str]()
-    for row in levels:
-        strengths = np.where(row > 0, row, -0.75 * row)
-        chosen = [j for j in np.argsort(-strengths)[:_NAMED_MARKERS] if abs(row[j]) > _NAMED_LEVEL]
-        chosen.sort(key=lambda j: (row[j] < 0, j))
-        name = (
-            ", ".join(f"{markers[j]} {'high' if row[j] > 0 else 'low'}" for j in chosen)
-            or "all markers middling"
-        )
+    for name, row in zip(plain.tolist(), levels, strict=True):
+        if (namesakes := plain == name).sum() > 1:
+            gaps = row - levels[namesakes].mean(axis=0)
+            marker = np.abs(gaps).argmax()
+            name += f" ({'more' if gaps[marker] > 0 else 'less'} {markers[marker]})"
         seen[name] += 1
         names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
     return names
+
+
+def _name(levels: np.ndarray, markers: Sequence[str]) -> str:
+    # What a population has says more than what it lacks.
+    strengths = np.where(levels > 0, levels, -0.75 * levels)
+    chosen = [j for j in np.argsort(-strengths)[:_NAMED_MARKERS] if abs(levels[j]) > _NAMED_LEVEL]
+    chosen.sort(key=lambda j: (levels[j] < 0, j))
+    words = [f"{markers[j]} {'high' if levels[j] > 0 else 'low'}" for j in chosen]
+    return ", ".join(words) or "all markers middling"

@@ -67,5 +67,7 @@ class Prediction:
     labels: np.ndarray  # (K,): the likeliest group
     probabilities: pd.DataFrame  # samples x groups
     contributions: pd.DataFrame  # samples x region names: each one's part in the log-odds of the label
+    shares: pd.DataFrame  # samples x region names: the share of the sample's cells in each
+    usual_shares: pd.DataFrame  # groups x region names: the medians of the training samples
     novelty: np.ndarray  # (K,): the distance to the nearest training samples, where 1 is typical
     novel: np.ndarray  # (K,): whether the sample is unlike all of them

@@ -201,6 +201,7 @@ class Study:
             self.levels,
             tuple(regions.table["name"]),
             regions.members,
+            self.region_shares.groupby(self._labels.groups).median().to_numpy(),
             self._survey.atlas,
             rule,
             choose_floor(self._counts),

@@ -49,7 +49,3 @@ class Tree:
     def is_plain(self, node: int) -> bool:
         """Whether the node is small enough to be a region when nothing in it differs."""
         return node <= len(self.members) - _PLAIN_REGIONS
-
-    def below(self, node: int) -> np.ndarray:
-        """The node's descendants."""
-        return np.flatnonzero(self.members[:node] @ self.members[node])
