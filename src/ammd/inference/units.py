@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from typing import Protocol
 
 import numpy as np
 
@@ -26,6 +27,14 @@ AddUp = Callable[
 ]  # of points, their units, and how many units
 
 
+class Order(Protocol):
+    """An order of a sample's rows, such as a `Shuffle`. Blocks are runs in it."""
+
+    def ranks(self, start: int, stop: int, n_rows: int) -> np.ndarray: ...
+
+    def rows(self, ranks: np.ndarray, n_rows: int) -> np.ndarray: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Units:
     """Sample i has counts[i] blocks of `length` rows. Blocks are numbered first, then each sample's rest."""
@@ -33,7 +42,7 @@ class Units:
     rows: np.ndarray  # in each sample
     length: int
     counts: np.ndarray
-    shuffles: Sequence[Shuffle]
+    shuffles: Sequence[Order]
 
     @classmethod
     def random(cls, clouds: Sequence[Cloud], rng: np.random.Generator) -> "Units":

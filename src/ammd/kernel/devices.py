@@ -1,0 +1,30 @@
+"""Choosing where affinities are summed. PyTorch is imported only if a device is named."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+
+import numpy as np
+
+from ammd.kernel import compiled
+from ammd.kernel.definition import Kernel
+
+UnitSums = Callable[[Kernel, np.ndarray, np.ndarray, int], np.ndarray]
+
+
+def summing_on(device: str | None) -> UnitSums:
+    """`unit_sums` on a PyTorch device, such as "cuda", or the compiled one for None."""
+    if device is None:
+        return compiled.unit_sums
+    if find_spec("torch") is None:
+        raise ValueError(f"The device {device!r} needs PyTorch: pip install 'ammd[torch]'.")
+    import torch
+
+    from ammd.kernel import tensors
+
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError, TypeError) as error:
+        reason = str(error).partition("\n")[0]
+        raise ValueError(f"PyTorch cannot use the device {device!r}: {reason}") from None
+    return partial(tensors.unit_sums, device=str(device))
