@@ -56,6 +56,21 @@ def residual_disease(rng, share, per_group=20, n_cells=2000):
     return {"clouds": clouds, "groups": groups}
 
 
+def enlarged(rng, name, share, per_group=12):
+    """Real subjects of one group. Half get a few cells of a random population, from the other subjects."""
+    cohort = real(name)[0]
+    groups, sizes = np.unique(cohort["groups"], return_counts=True)
+    chosen = rng.permutation(np.flatnonzero(cohort["groups"] == groups[sizes.argmax()]))[: 2 * per_group]
+    others = np.concatenate([cloud for i, cloud in enumerate(cohort["clouds"]) if i not in chosen])
+    gaps = np.square(others - rng.choice(others)).sum(axis=1)
+    population = rng.permutation(others[np.argsort(gaps)[: max(len(others) // 200, 150)]])
+    clouds = [rng.permutation(cohort["clouds"][i]) for i in chosen]
+    for cloud in clouds[per_group:]:
+        count = rng.binomial(len(cloud), share)
+        cloud[:count] = rng.choice(population, count, replace=False)
+    return {"clouds": clouds, "groups": np.repeat([0, 1], per_group)}
+
+
 def donor(rng, size=1.0):
     """How far one donor's populations are moved, and the logarithms of how much each is enlarged."""
     moves = rng.normal(0, 0.15 * size, 4) + rng.normal(0, 0.1 * size, CENTRES.shape)

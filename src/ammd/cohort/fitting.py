@@ -20,7 +20,7 @@ _CELLS_PER_REFERENCE = 25
 _SHAPE_CELLS = 3000  # are enough for the covariances
 _NEIGHBOURS = 0.3  # as a share of the pool
 _PLAIN_REACH = 0.01
-_SPREAD = 0.047  # over what share of the references a cell is spread, in the normalised band
+_SPREAD = 0.02  # over what share of the references a cell is spread, in the normalised band
 _MOST_EMPHASIS = 2
 
 
@@ -52,7 +52,7 @@ def fit_kernel(
     else:
         pool = _pool(points)
         if given is None:
-            most = int(np.clip(len(points) // _CELLS_PER_REFERENCE // 16 * 16, 16, _REFERENCES))
+            most = int(np.clip(len(points) // _CELLS_PER_REFERENCE // 16 * 16, 32, _REFERENCES))
             references = covering_centres(pool.standardise(points), recipe.n_references or most, rng)
         else:
             references = pool.standardise(given)

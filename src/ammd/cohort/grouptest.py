@@ -14,7 +14,7 @@ from ammd.cohort.tree import Tree
 from ammd.inference.permutation import adjusted_pvalues, pvalue, relabel
 
 _PRIOR_FREEDOM = 8  # how many subjects the trend of the variances counts as
-_CALM = 0.5
+_CALM = 0.35  # this quantile of the variances sets their trend, since changed nodes have large ones
 _RIDGE = 0.1  # as a share of the largest eigenvalue
 _TEMPER = 0.45
 _TINY = 1e-12
@@ -58,20 +58,14 @@ def weigh_evidence(
         ratios = effects / (np.maximum(totals - effects, 0) + prior)
         # Near the log Bayes factor for "one node differs", so that many weak nodes add up too.
         odds = _TEMPER * freedom * np.log1p(ratios)
-        largest = odds.max(axis=1)
+        largest, local = odds.max(axis=1), np.sqrt(freedom * ratios)
         focal = largest + np.log(np.exp(odds - largest[:, None]).sum(axis=1))
-        return np.column_stack(
-            [
-                np.sqrt(focal),
-                np.cbrt(explained(whitened).sum(axis=1)),
-                np.sqrt(explained(levels).max(axis=1)),
-                explained(observed.T).sum(axis=1),
-                np.sqrt(freedom * ratios),
-            ]
-        )
+        broad, shifted = explained(whitened).sum(axis=1), explained(levels).max(axis=1)
+        fused = [np.sqrt(focal), local.max(axis=1), np.cbrt(broad), np.sqrt(shifted)]
+        return np.column_stack([*fused, explained(observed.T).sum(axis=1), local])
 
     scores = relabellings.evaluate(score)
-    statistics, likeness, local = _fuse(scores[:, :3]), scores[:, 3], scores[:, 4:]
+    statistics, likeness, local = _fuse(scores[:, :4]), scores[:, 4], scores[:, 5:]
     spread = design.residuals((heads * np.sqrt(atlas.weights)).reshape(len(heads), -1))
     share = np.square(observed @ spread).sum() / (np.square(spread).sum() + _TINY**2)
     chance = design.rank / design.freedom

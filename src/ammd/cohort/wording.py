@@ -79,8 +79,9 @@ def method(study: Study) -> str:
         return text
     count = len(test.null_distribution)
     text += (
-        " The test fused two whitened sums of squares with the largest moderated t-statistic over a tree of "
-        f"regions, under {f'all {count + 1:,}' if test.enumerated else f'{count:,} random'} relabellings. "
+        " The test fused the largest and a soft maximum of moderated t-statistics over a tree of regions, a "
+        "whitened sum of squares, and the largest shift of a marker, "
+        f"under {f'all {count + 1:,}' if test.enumerated else f'{count:,} random'} relabellings. "
         f"{test.description} The regions' p-values are family-wise, by Westfall and Young's step-down."
     )
     if validation := study.validation:
