@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from ammd.cohort.embedding import Cache, Embeddings, embed_clouds, squared_dista
 from ammd.cohort.fitting import SHARES, Recipe, fit_kernel
 from ammd.cohort.passes import Progress, count_rows, map_clouds
 from ammd.geometry.shuffle import Shuffle
+from ammd.inference.mapping import FeatureMap
 from ammd.kernel.compiled import affinities
 from ammd.kernel.definition import Kernel
 
@@ -30,6 +31,7 @@ class Atlas:
     kernel: Kernel
     weights: np.ndarray  # (bands, R): w_r of the distance and the witness; they sum to 1
     columns: Columns | None
+    features: FeatureMap | None = None  # from the user's columns to the kernel's
 
     @property
     def markers(self) -> tuple[str, ...]:
@@ -37,6 +39,8 @@ class Atlas:
         return tuple(map(str, self.columns or (f"column {index}" for index in range(width))))
 
     def match(self, points: Any, name: str = "points") -> Cloud:
+        if self.features:
+            return self.features.apply(as_cloud(points, name))
         return match_columns(
             as_cloud(points, name), self.columns, len(self.kernel.scales), "the fitted clouds"
         )
@@ -84,13 +88,23 @@ def survey(
     heads: np.ndarray | None = None,
     progress: Progress | None = None,
     cache: Cache = None,
+    features: FeatureMap | None = None,
+    device: str | None = None,
 ) -> Survey:
     """Fit the atlas, and embed each cloud in it."""
+    clouds = [features.apply(cloud) for cloud in clouds] if features else clouds
     pooled = pool_cells(clouds, rng, counts=counts, limits=pool_limits, progress=progress)
     atlas, sample = fit_atlas(pooled, recipe, rng)
     embeddings = embed_clouds(
-        atlas.kernel, clouds, shuffles=pooled.shuffles, heads=heads, progress=progress, cache=cache
+        atlas.kernel,
+        clouds,
+        shuffles=pooled.shuffles,
+        heads=heads,
+        progress=progress,
+        cache=cache,
+        device=device,
     )
+    atlas = replace(atlas, features=features)
     return Survey(atlas, sample, _moments(atlas.kernel, pooled.points[:_MOMENT_CELLS]), embeddings)
 
 

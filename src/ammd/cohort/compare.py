@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,9 @@ from ammd.cohort.labels import Labels
 from ammd.cohort.passes import Progress, count_rows
 from ammd.cohort.study import Study
 from ammd.cohort.tree import Tree
+from ammd.inference.features import fit_to_cohort
 from ammd.inference.permutation import check_permutations
+from ammd.kernel.devices import summing_on
 from ammd.parallel import single_threaded_blas
 
 
@@ -38,6 +41,8 @@ def compare_groups(
     rng: Any = None,
     progress: Progress | None = None,
     cache: Cache = None,
+    features: Any = None,
+    device: str | None = None,
 ) -> Study:
     """Test whether groups of clouds differ, and find where.
 
@@ -65,6 +70,10 @@ def compare_groups(
     rng : seed or Generator
     progress : called as progress(stage, done, total) while the clouds are read
     cache : a folder in which embeddings are kept, by content and settings
+    features : callable, PyTorch module or scikit-learn estimator
+        Compare the features that it gives for each cell. An estimator is copied and fitted afresh; one that
+        may learn from labels gets a third of the subjects, whom the study leaves out.
+    device : a PyTorch device, such as "cuda", on which to embed the clouds
 
     Examples
     --------
@@ -75,19 +84,23 @@ def compare_groups(
     ('ill', True)
     """
     check_permutations(n_permutations)
+    summing_on(device)
     recipe = Recipe(n_references, references, covariances)
     keyed, wrapped = isinstance(clouds, Mapping), _at_least_two(clouds)
     names = [cloud.name for cloud in wrapped]
     named = keyed or names != [f"cloud {index}" for index in range(len(names))]
     labels = Labels.of(names, named, groups, subjects, batches, covariates)
     labels.choose_case(case, np.zeros(len(labels.levels), bool))
+    rng, mapping = np.random.default_rng(rng), None
+    if features is not None:
+        mapping, kept = fit_to_cohort(features, wrapped, rng, labels.groups, labels.subjects)
+        wrapped, labels = list(compress(wrapped, kept)), labels.only(kept)
     stratified = () if groups is None else choose_adjustment(labels)
 
     counts = count_rows(wrapped, progress)
     design = None if groups is None else plan(labels, stratified, counts)
     position = labels.choose_case(case, design.comparable() if design else np.empty(0))
     design = design if design and design.rank else None
-    rng = np.random.default_rng(rng)
     surveyed = survey(
         wrapped,
         recipe,
@@ -97,6 +110,8 @@ def compare_groups(
         heads=None if design is None else design.cells_used,
         progress=progress,
         cache=cache,
+        features=mapping,
+        device=device,
     )
     seed, tree, evidence = int(rng.integers(1 << 63)), Tree.of(surveyed.atlas.kernel), None
     if design and design.freedom > design.rank:
@@ -115,6 +130,8 @@ def pairwise_distances(
     rng: Any = None,
     progress: Progress | None = None,
     cache: Cache = None,
+    features: Any = None,
+    device: str | None = None,
 ) -> Any:
     """The distance between each two clouds: the root of the unbiased AMMD^2, floored at 0.
 
@@ -133,12 +150,16 @@ def pairwise_distances(
     'c'
     """
     recipe = Recipe(n_references, references, covariances)
+    summing_on(device)
+    wrapped, rng = as_clouds(clouds), np.random.default_rng(rng)
     atlas, *_, embeddings = survey(
-        as_clouds(clouds),
+        wrapped,
         recipe,
-        rng=np.random.default_rng(rng),
+        rng=rng,
         progress=progress,
         cache=cache,
+        features=None if features is None else fit_to_cohort(features, wrapped, rng)[0],
+        device=device,
     )
     matrix = atlas.distances(embeddings)
     return pd.DataFrame(matrix, list(clouds), list(clouds)) if isinstance(clouds, Mapping) else matrix

@@ -14,8 +14,8 @@ from ammd.clouds import Cloud
 from ammd.cohort.cache import cached, digest
 from ammd.cohort.passes import Progress, map_clouds
 from ammd.geometry.shuffle import Shuffle
-from ammd.kernel.compiled import unit_sums
 from ammd.kernel.definition import Kernel
+from ammd.kernel.devices import UnitSums, summing_on
 
 Cache = str | PathLike[str] | None
 
@@ -47,11 +47,14 @@ def embed_clouds(
     heads: np.ndarray | None = None,
     progress: Progress | None = None,
     cache: Cache = None,
+    device: str | None = None,
 ) -> Embeddings:
     """`heads` gives each cloud's number of first cells to average apart: a rung, or its whole count."""
-    settings = "" if cache is None else digest(kernel.to_arrays().values())
+    settings = "" if cache is None else digest([*kernel.to_arrays().values(), str(device)])
     rows = map_clouds(
-        partial(_embed, kernel, None if cache is None else Path(cache).absolute(), settings),
+        partial(
+            _embed, summing_on(device), kernel, None if cache is None else Path(cache).absolute(), settings
+        ),
         clouds,
         shuffles or [_ONE_ORDER] * len(clouds),
         [0] * len(clouds) if heads is None else heads,
@@ -62,6 +65,7 @@ def embed_clouds(
 
 
 def _embed(
+    unit_sums: UnitSums,
     kernel: Kernel,
     folder: Path | None,
     settings: str,
@@ -70,7 +74,7 @@ def _embed(
     head: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     edges = np.append(_RUNGS[cloud.n_rows > _RUNGS], cloud.n_rows)
-    compute = partial(_block_sums, kernel, cloud, shuffle, edges)
+    compute = partial(_block_sums, unit_sums, kernel, cloud, shuffle, edges)
     if folder is None:
         sums = compute()
     else:
@@ -86,7 +90,9 @@ def _embed(
     )
 
 
-def _block_sums(kernel: Kernel, cloud: Cloud, shuffle: Shuffle, edges: np.ndarray) -> np.ndarray:
+def _block_sums(
+    unit_sums: UnitSums, kernel: Kernel, cloud: Cloud, shuffle: Shuffle, edges: np.ndarray
+) -> np.ndarray:
     sums, start = np.zeros((len(edges) - 1, len(kernel.bands), len(kernel))), 0
     for chunk in cloud.chunks():
         ranks = shuffle.ranks(start, start + len(chunk), int(edges[-1]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from ammd.cohort.embedding import Cache, embed_clouds
 from ammd.cohort.fitting import Recipe
 from ammd.cohort.labels import column
 from ammd.cohort.results import Prediction
+from ammd.inference.features import fit_to_cohort
 from ammd.parallel import single_threaded_blas
 
 
@@ -31,12 +33,16 @@ class _OverClouds(BaseEstimator):
         covariances: Any = None,
         rng: Any = None,
         cache: Cache = None,
+        features: Any = None,
+        device: str | None = None,
     ) -> None:
         self.n_references = n_references
         self.references = references
         self.covariances = covariances
         self.rng = rng
         self.cache = cache
+        self.features = features
+        self.device = device
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -50,7 +56,7 @@ class CloudEmbedding(TransformerMixin, _OverClouds):
 
     Parameters
     ----------
-    n_references, references, covariances, rng, cache
+    n_references, references, covariances, rng, cache, features, device
         As in `compare_groups`.
 
     Attributes
@@ -74,14 +80,19 @@ class CloudEmbedding(TransformerMixin, _OverClouds):
             Recipe(self.n_references, self.references, self.covariances),
             np.random.default_rng(self.rng),
         )
-        self.atlas_ = fit_atlas(pool_cells(as_clouds(X), rng), recipe, rng)[0]
+        clouds, mapping = as_clouds(X), None
+        if self.features is not None:
+            mapping = fit_to_cohort(self.features, clouds, rng)[0]
+            clouds = [mapping.apply(cloud) for cloud in clouds]
+        self.atlas_ = replace(fit_atlas(pool_cells(clouds, rng), recipe, rng)[0], features=mapping)
         self.references_, self.weights_ = self.atlas_.kernel.references, self.atlas_.weights.ravel()
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         """An array with shape (clouds, 2R). Each row depends on its own cloud alone."""
         check_is_fitted(self)
-        means = embed_clouds(self.atlas_.kernel, self.atlas_.match_all(X), cache=self.cache).means
+        clouds = self.atlas_.match_all(X)
+        means = embed_clouds(self.atlas_.kernel, clouds, cache=self.cache, device=self.device).means
         return means.reshape(len(means), -1)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -96,7 +107,7 @@ class CloudClassifier(ClassifierMixin, _OverClouds):
 
     Parameters
     ----------
-    n_references, references, covariances, rng, cache
+    n_references, references, covariances, rng, cache, features, device
         As in `compare_groups`.
 
     Attributes
@@ -132,7 +143,7 @@ class CloudClassifier(ClassifierMixin, _OverClouds):
     def explain(self, X: Any) -> Prediction:
         """Labels and probabilities, with the regions that drove each, and whether the cloud is novel."""
         check_is_fitted(self)
-        return self.model_.predict(X, cache=self.cache)
+        return self.model_.predict(X, cache=self.cache, device=self.device)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """An array with shape (clouds, classes), in the order of `classes_`."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,18 @@ class Labels:
             None if batches is None else encode(columns["batch"])[0],
             categories,
             quantities,
+        )
+
+    def only(self, kept: np.ndarray) -> Labels:
+        """The labels of some of the samples, among which every group must remain."""
+        return replace(
+            self,
+            table=self.table[kept],
+            groups=None if self.groups is None else self.groups[kept],
+            subjects=encode(self.subjects[kept])[0],
+            batches=None if self.batches is None else encode(self.batches[kept])[0],
+            categories={name: encode(codes[kept])[0] for name, codes in self.categories.items()},
+            quantities={name: values[kept] for name, values in self.quantities.items()},
         )
 
     def outcome(self) -> np.ndarray:

@@ -39,10 +39,12 @@ class CohortModel:
         return self.atlas.markers
 
     @single_threaded_blas()
-    def predict(self, clouds: Any, *, progress: Progress | None = None, cache: Cache = None) -> Prediction:
+    def predict(
+        self, clouds: Any, *, progress: Progress | None = None, cache: Cache = None, device: str | None = None
+    ) -> Prediction:
         """Score a list or dict of clouds. Each one's result does not depend on the others."""
         clouds = self.atlas.match_all(clouds)
-        embeddings = embed_clouds(self.atlas.kernel, clouds, progress=progress, cache=cache)
+        embeddings = embed_clouds(self.atlas.kernel, clouds, progress=progress, cache=cache, device=device)
         values, rule = features(embeddings, self.floor), self.rule
         scores = rule.scores(values)
         second, best = np.argsort(scores, axis=1, kind="stable")[:, -2:].T
@@ -64,6 +66,10 @@ class CohortModel:
 
     def to_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A header that JSON can hold, and named arrays of numbers."""
+        if self.atlas.features:
+            raise ValueError(
+                "A model with a feature map cannot be saved, because a model file holds no code."
+            )
         header = {
             "classes": list(self.classes),
             "regions": list(self.region_names),

@@ -84,10 +84,10 @@ def fit_to_cohort(
     features: Any,
     clouds: Sequence[Cloud],
     rng: np.random.Generator,
-    targets: Any = None,
-    subjects: Any = None,
+    targets: np.ndarray | None = None,
+    subjects: np.ndarray | None = None,
 ) -> tuple[FeatureMap, np.ndarray]:
-    """The map, and which clouds are left to test. `targets` and `subjects` have a value for each cloud.
+    """The map, and which clouds are left to test. Targets and subjects are codes; float targets are numbers.
 
     A map that learns from labels takes whole subjects: from a part of a subject's cells it could learn to
     know that subject, and so its label.
@@ -102,7 +102,6 @@ def fit_to_cohort(
         fitted = _fit(features, _equal_parts(clouds, rng)[0], None, columns, rng)
         note = f"The cells were compared by the features of {name}, which was fitted without the labels."
         return FeatureMap.of(fitted, clouds[0], columns, note), kept
-    targets = np.asarray(targets)
     kept = ~_training_clouds(targets, np.arange(len(clouds)) if subjects is None else subjects, name, rng)
     spent = [cloud for cloud, keep in zip(clouds, kept, strict=True) if not keep]
     rows, sizes = _equal_parts(spent, rng)
@@ -114,20 +113,20 @@ def fit_to_cohort(
     return FeatureMap.of(fitted, clouds[0], columns, note), kept
 
 
-def _training_clouds(targets: np.ndarray, subjects: Any, name: str, rng: np.random.Generator) -> np.ndarray:
+def _training_clouds(
+    targets: np.ndarray, owners: np.ndarray, name: str, rng: np.random.Generator
+) -> np.ndarray:
     """A random third of the subjects of each kind, or of all where the outcome is continuous."""
-    owners = np.unique(np.asarray(subjects).astype(str), return_inverse=True)[1]
-    levels, codes = np.unique(targets.astype(str), return_inverse=True)
-    has_label = np.zeros((owners.max() + 1, len(levels)), bool)
-    if targets.dtype.kind not in "fiu" or 3 * len(levels) <= len(has_label) or len(levels) == 2:
-        has_label[owners, codes] = True
+    codes = np.zeros(len(targets), int) if targets.dtype.kind == "f" else targets
+    has_label = np.zeros((owners.max() + 1, codes.max() + 1), bool)
+    has_label[owners, codes] = True
     kinds = np.unique(has_label, axis=0, return_inverse=True)[1].ravel()
     chosen = [
         rng.permutation(np.flatnonzero(kinds == kind))[: int(_TRAINING_SHARE * count)]
         for kind, count in enumerate(np.bincount(kinds))
     ]
     training = np.isin(owners, np.concatenate(chosen))
-    if len(set(codes[training])) < 2:
+    if len(set(targets[training])) < 2:
         raise ValueError(
             f"{name} may learn from labels, so a third of the subjects must be spent on fitting it. "
             "That takes at least 3 subjects in each group."
