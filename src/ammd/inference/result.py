@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ammd.inference.limit import limit_pvalue
 from ammd.inference.scores import Battery, Fusion
 from ammd.words import ALPHA, counted, joined, p_equals, p_value, percent
 
@@ -55,6 +56,8 @@ class TestResult:
     pairs: tuple[Pair, ...] = ()
     notes: tuple[str, ...] = ()
     fusion: Fusion | None = None  # how the battery's scores become the statistic
+    block_length: int | None = None  # rows in each permuted stretch of a time series
+    prepare: Callable[[ArrayLike], Any] | None = None  # from the user's rows to the columns that were tested
 
     @cached_property
     def differences(self) -> Differences:
@@ -66,6 +69,13 @@ class TestResult:
         """Whether no relabelling was as extreme, so that the p-value is the least that they can give."""
         return self.pvalue * (len(self.null_distribution) + 1) < 1.5
 
+    @cached_property
+    def asymptotic_pvalue(self) -> float | None:
+        """The p-value by the limit law: not exact, but with no Monte Carlo floor. None for a baseline."""
+        if self.battery is None or self.fusion is None:
+            return None
+        return limit_pvalue(self.battery, self.fusion, self.statistic)
+
     @property
     def top_columns(self) -> list[str]:
         """The columns, most telling first."""
@@ -76,7 +86,7 @@ class TestResult:
 
         Among three or more samples there is one column for each, which sets it against the rest.
         """
-        return self.differences.witness(points)
+        return self.differences.witness(points if self.prepare is None else self.prepare(points))
 
     def plot(self, kind: str | None = None, **options: Any) -> Any:
         """A Matplotlib figure of the points, the witness, the null distribution and the columns that matter.
@@ -101,6 +111,8 @@ class TestResult:
         lines = [f"{verdict}: {p_equals(self.pvalue)} ({detail})."]
         if self.at_floor:
             lines.append("That is the floor, the smallest p-value that this many relabellings can give.")
+            if (asymptotic := self.asymptotic_pvalue) is not None and asymptotic < self.pvalue / 2:
+                lines[-1] += f" The asymptotic p-value is about {asymptotic:.0e}."
         if found:
             lines += [f"The evidence is strongest in {self.scale}.", *self._where()]
         if len(self.pairs) > 1:
