@@ -4,7 +4,9 @@ from .cohort.estimators import CloudClassifier as CloudClassifier
 from .cohort.estimators import CloudEmbedding as CloudEmbedding
 from .cohort.model import CohortModel as CohortModel
 from .cohort.study import Study as Study
+from .geometry.choice import ReferenceSet as ReferenceSet
 from .inference.baselines import mmd as mmd
+from .inference.chisquare import WeightedChiSquare as WeightedChiSquare
 from .inference.result import TestResult as TestResult
 from .inference.samples import k_sample_test as k_sample_test
 from .inference.samples import two_sample_test as two_sample_test
@@ -12,6 +14,13 @@ from .io.reading import read_cloud as read_cloud
 from .io.reading import read_clouds as read_clouds
 from .kernel.compiled import mean_affinity as mean_affinity
 from .kernel.definition import LowRankCovariances as LowRankCovariances
+from .theory.certificate import Certificate as Certificate
+from .theory.certificate import certify as certify
+from .theory.certificate import fit_references as fit_references
+from .theory.plan import Plan as Plan
+from .theory.rows import plan_rows as plan_rows
+from .theory.spectrum import Spectrum as Spectrum
+from .theory.spectrum import spectrum as spectrum
 from .workflow.analysis import Analysis as Analysis
 from .workflow.cohort import compare as compare
 from .workflow.model import predict as predict
