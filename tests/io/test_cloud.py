@@ -143,3 +143,12 @@ def test_memory_follows_neither_the_number_of_files_nor_their_size(
     tracemalloc.stop()
     assert n_rows == 10_000_000
     assert peak < path.stat().st_size / 3
+
+
+def test_threads_fill_a_frame_in_order(fcs, events, monkeypatch):
+    path = fcs(events)
+    whole = read_cloud(path, keep="CD3 > 100")
+    monkeypatch.setattr("ammd.clouds.CHUNK_VALUES", 30)
+    monkeypatch.setattr("ammd.parallel.thread_count", lambda: 3)
+    assert read_cloud(path, keep="CD3 > 100").equals(whole)
+    assert (read_cloud(path, preprocess=False).to_numpy() == events).all()

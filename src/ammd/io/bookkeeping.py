@@ -13,23 +13,8 @@ from ammd.io.panel import Entry
 from ammd.io.source import Source, Subset
 
 # Headings that R, pandas and people give to row numbers, and also to measurements.
-_COUNTERS = {
-    "x",
-    "x1",
-    "0",
-    "1",
-    "v1",
-    "n",
-    "no",
-    "nr",
-    "num",
-    "number",
-    "obs",
-    "cell",
-    "event",
-    "key",
-    "step",
-}
+_LABELS = {"x", "no", "nr", "obs", "cell", "event", "key"}
+_COUNTERS = _LABELS | {"x1", "0", "1", "v1", "n", "num", "number", "step"}
 _HEAD_ROWS = 200
 
 
@@ -38,12 +23,13 @@ def without_bookkeeping(entries: tuple[Entry, ...], sources: Sequence[Source]) -
     if not tables or len(entries) == 1:
         return entries
     counts_rows = defaultdict(list)
+    labels = _LABELS - {"x"} if any(names.fold(entry.name) == "y" for entry in entries) else _LABELS
     for table in tables:
         if table.n_events >= 4:
             head = table.stored(slice(0, min(table.n_events, _HEAD_ROWS)), range(len(table.channels)))
-            rising = set(np.flatnonzero((head[1:] >= head[:-1]).all(axis=0)).tolist())
             for entry, at in zip(entries, matching.positions(entries, table), strict=True):
-                counts_rows[entry.name].append(at in rising and _counts(entry.name, head[:, at]))
+                if at is not None:
+                    counts_rows[entry.name].append(_counts(names.fold(entry.name), head[:, at], labels))
     per_sample = {
         column for source in sources if isinstance(source, Subset) for column in source.about_sample
     }
@@ -58,11 +44,14 @@ def without_bookkeeping(entries: tuple[Entry, ...], sources: Sequence[Source]) -
     return tuple(replace(e, use=False, role=why) if e.use and (why := reason(e.name)) else e for e in entries)
 
 
-def _counts(name: str, values: np.ndarray) -> bool:
-    """Whether values that never fall number the rows, or are a clock."""
+def _counts(name: str, values: np.ndarray, labels: set[str]) -> bool:
+    """Whether values number the rows, or are a clock. Under one of the `labels`, they may be shuffled."""
     if not np.isfinite(values).all():
         return False
-    steps, name = np.diff(values), names.fold(name)
+    steps = np.diff(values)
     if name == "time" and len(values) >= 10:
-        return bool(steps.any())
-    return not (values % 1).any() and bool((steps == 1).all() or (name in _COUNTERS and steps.all()))
+        return bool(steps.any() and steps.min() >= 0)
+    if (values % 1).any():
+        return False
+    shuffled = name in labels and len(set(values)) == len(values) >= 20
+    return bool(shuffled or (steps == 1).all() or (name in _COUNTERS and steps.min() > 0))

@@ -137,6 +137,10 @@ def choose_values(sources: Sequence[Source], panel: Panel, weighting: Weighting,
         samples.append(np.where(np.abs(values) < LARGEST, values, 0))  # reading the cloud names the cause
 
     chosen, reasons = choose_transforms(read, samples, sources, by_keywords=weighting == "keywords")
+    if _has_stale_matrix(files, read, chosen):
+        note = "Compensation is turned off: the spillover matrix does not apply to transformed values."
+        panel = replace(panel, compensation="none", notes=(*panel.notes, note))
+        return choose_values(sources, panel, weighting, may_drop=may_drop)
     if may_drop and weighting != "keywords":
         pool = np.concatenate(samples)
         flat = [c for c in np.flatnonzero((pool == pool[0]).all(axis=0)) if read[c].use]
@@ -148,6 +152,14 @@ def choose_values(sources: Sequence[Source], panel: Panel, weighting: Weighting,
         notes.append(f"No marker is named for {listed(bare)}. Use --exclude on those that hold no antibody.")
     updated = dict(zip(read, chosen, strict=True))
     return replace(panel, entries=tuple(updated.get(e, e) for e in entries), notes=(*reasons, *notes))
+
+
+def _has_stale_matrix(files: Sequence[Events], given: Sequence[Entry], chosen: Sequence[Entry]) -> bool:
+    """Scripts that compensate, transform and save a file leave its matrix among the keywords."""
+    markers = [(a, b) for a, b in zip(given, chosen, strict=True) if a.use and a.role == names.MARKER]
+    transformed = bool(markers) and all(a.cofactor is None and b.cofactor == 0 for a, b in markers)
+    has_matrix = any(isinstance(file.compensation, Unmixing) for file in files)
+    return transformed and has_matrix and files[0].panel.compensation == "file"
 
 
 def _is_constant(files: Sequence[Events], name: str, value: float) -> bool:

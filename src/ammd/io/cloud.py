@@ -64,6 +64,11 @@ class FileCloud(_Channels):
             elif keep.any():
                 yield rows[keep], self._transform(values[keep])
 
+    def read(self, span: slice) -> np.ndarray:
+        """The rows that come from one span of the stored events."""
+        values, keep = self.events.read(span)
+        return self._transform(values if keep is None else values[keep])
+
     def chunks(self) -> Iterator[np.ndarray]:
         return (chunk for _, chunk in self.pieces())
 

@@ -12,7 +12,7 @@ import numpy as np
 from ammd.io import names
 from ammd.io.faults import quoted
 from ammd.io.formats import cells
-from ammd.io.formats.numbers import is_number, to_numbers
+from ammd.io.formats.numbers import is_number
 from ammd.io.transform import BLOCK_VALUES
 
 MAX_SPILLOVER_CHANNELS = 1000
@@ -107,20 +107,20 @@ def _positions(wanted: Sequence[str], channels: tuple[names.Channel, ...]) -> li
 
 def read_spillover(path: Path) -> str:
     """A matrix saved by FlowJo, R or pandas, in the form of the FCS keyword. Rows may be labelled."""
-    rows = [[cell.lstrip("# ").split(" :: ")[0] for cell in row] for row in cells.read_cells(path)]
-    start = next((i for i, row in enumerate(rows) if sum(map(is_number, row)) > 1), 0)
-    header, body = rows[start - 1] if start else [], rows[start:]
-    header = [""] * (len(body[0]) - len(header) if body else 0) + header  # R gives its row names no heading
-    columns = list(zip(header, *body, strict=False))
-    numeric = {name: texts for name, *texts in columns if name and all(map(is_number, texts))}
-    values = to_numbers([cell for texts in numeric.values() for cell in texts], path.name)
-    if len(body) < 2 or len(numeric) != len(body) or None in values:
+    from ammd.io.formats.tables import TextSource  # Arrow is slow to import
+
+    table = TextSource(path, path.name)
+    columns = [index for index, channel in enumerate(table.channels) if channel.detector]
+    if not table.named or not 1 < len(columns) == table.n_events:
         raise ValueError(
             f"{path.name} must hold a square matrix of numbers under a header of detector names."
         )
-    matrix, keys = np.array(values).reshape(len(body), -1).T, [names.fold(name) for name in numeric]
-    for labels in ([names.fold(cell) for cell in column[1:]] for column in columns):
-        if sorted(labels) == sorted(keys):
-            matrix = matrix[[labels.index(key) for key in keys]]
-            break
-    return ",".join([str(len(body)), *numeric, *map(repr, matrix.ravel().tolist())])
+    detectors = [table.channels[index].detector for index in columns]
+    matrix = table.stored(slice(0, len(columns)), columns)
+    for row, column in np.argwhere(~np.isfinite(matrix)):
+        raise ValueError(f"{path.name} has no number in {table.place(row)}, column {detectors[column]!r}.")
+    keys = list(map(names.fold, detectors))
+    labels = [names.fold(row[0].split(" :: ")[0]) for row in cells.read_cells(path)[-len(keys) :]]
+    if sorted(labels) == sorted(keys):
+        matrix = matrix[[labels.index(key) for key in keys]]
+    return ",".join([str(len(keys)), *detectors, *map(repr, matrix.ravel().tolist())])

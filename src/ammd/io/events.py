@@ -16,9 +16,8 @@ from ammd.io.formats.fcs import FcsSource
 from ammd.io.panel import Entry, Panel
 from ammd.io.source import Rows, Source
 
-LARGEST = (
-    1e20  # no cytometer records more, and compensating or dividing by a cofactor cannot overflow below it
-)
+# No cytometer records more, and compensating or dividing by a cofactor cannot overflow below it.
+LARGEST = 1e20
 _MOST_NON_FINITE = 0.1
 
 
@@ -117,23 +116,28 @@ class Events:
     def _needed(self) -> list[int]:
         return self.used + [channel for _, channel in self._rules]
 
-    def scan(self, *, compensate: bool = True) -> Iterator[tuple[slice, np.ndarray, np.ndarray | None]]:
-        """Each span, its used channels, and which of its events are kept (None for all)."""
+    def read(self, span: slice, *, compensate: bool = True) -> tuple[np.ndarray, np.ndarray | None]:
+        """The used channels of a span's events, and which of those are kept (None for all)."""
         inputs, weights = self._mixing(self._needed())
+        scaled = self._scaled(span, inputs)
+        values = mixed(scaled, weights) if compensate or self._rules else scaled
+        keep = np.ones(len(values), bool) if self._allowed is None else self._allowed[span].copy()
+        for column, (rule, _) in enumerate(self._rules, len(self.used)):
+            keep &= rule.passes(values[:, column]) | np.isnan(values[:, column])
+        if (bad := self._unusable(scaled)) is not None:
+            if not self.is_fcs:
+                self._refuse(bad & keep[:, None], scaled, range(span.start, span.stop), inputs)
+            keep &= ~bad.any(axis=1)
+        return values[:, : len(self.used)], None if keep.all() else keep
+
+    def scan(self, *, compensate: bool = True) -> Iterator[tuple[slice, np.ndarray, np.ndarray | None]]:
+        """Each span, and what `read` gives for it. A whole pass remembers which events are kept."""
         counts, masks = [], []
         for span in self.source.spans():
-            scaled = self._scaled(span, inputs)
-            values = mixed(scaled, weights) if compensate or self._rules else scaled
-            keep = np.ones(len(values), bool) if self._allowed is None else self._allowed[span].copy()
-            for column, (rule, _) in enumerate(self._rules, len(self.used)):
-                keep &= rule.passes(values[:, column]) | np.isnan(values[:, column])
-            if (bad := self._unusable(scaled)) is not None:
-                if not self.is_fcs:
-                    self._refuse(bad & keep[:, None], scaled, range(span.start, span.stop), inputs)
-                keep &= ~bad.any(axis=1)
-            counts.append(int(np.count_nonzero(keep)))
-            masks.append(None if counts[-1] == len(keep) else np.packbits(keep))
-            yield span, values[:, : len(self.used)], None if masks[-1] is None else keep
+            values, keep = self.read(span, compensate=compensate)
+            counts.append(len(values) if keep is None else int(np.count_nonzero(keep)))
+            masks.append(None if keep is None else np.packbits(keep))
+            yield span, values, keep
         if self._kept is None:
             self._require_enough(sum(counts))
             self._kept = _Kept(np.array(counts), masks)
@@ -155,7 +159,7 @@ class Events:
 
     def non_finite(self) -> tuple[int, dict[str, int]]:
         """How many events are left out for non-finite values, and the count of those values by channel."""
-        return self._count_non_finite() if self.is_fcs and self.n_kept < self.source.n_events else (0, {})
+        return self._count_non_finite() if self.n_kept < self.source.n_events and self.is_fcs else (0, {})
 
     def _count_non_finite(self) -> tuple[int, dict[str, int]]:
         inputs, labels = sorted(set(self._mixing(self._needed())[0])), names.labels(self.source.channels)

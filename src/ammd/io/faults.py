@@ -1,5 +1,6 @@
 """Messages about bad input: gathered, so that one run names every fault."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -16,6 +17,11 @@ class Faults(list[str]):
     def raise_any(self) -> None:
         if self:
             raise ValueError("\n".join(dict.fromkeys(self)))
+
+
+def require_distinct(owner: str, columns: Iterable[str]) -> None:
+    if repeated := [column for column, count in Counter(columns).items() if column and count > 1]:
+        raise ValueError(f"{owner} has several columns named {quoted(repeated)}.")
 
 
 def listed(names: Iterable[object], limit: int = 40) -> str:

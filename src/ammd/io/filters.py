@@ -35,9 +35,7 @@ class Rule(NamedTuple):
         return self.comparison[0] in "<>"
 
     def numbers(self) -> list[float]:
-        if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", self.value):
-            raise ValueError(f"In the filter '{self}', the comma could mark decimals or thousands.")
-        values = to_numbers([value.strip() for value in self.value.split("|")], f"The filter '{self}'")
+        values = to_numbers([value.strip() for value in self.value.split("|")], f"the filter '{self}'")
         if None in values or (self.is_threshold and len(values) > 1):
             raise ValueError(f"The filter '{self}' needs a number after {self.comparison}.")
         return [value for value in values if value is not None]

@@ -27,26 +27,38 @@ _COMPENSATED = re.compile(r"^(?:FJ)?Comp[-_.]|^<(?=.+>$)|(?<=.)>$", re.IGNORECAS
 _ROLES = {
     TIME: r"^(computed |hdr |delta ?)?time ?(lsw|msw|stamp|s|ms|sec|a|h|\d.*)?$|^(hdr t|t[lm]sw)$",
     "event length": r"^(event|cell) ?length$",
-    "event number": r"^(event|cell) ?(count|number|num|no|id|index)$|^(events?|index|hdr (ce|se|v))$",
+    "event number": r"^(event|cell) ?(count|number|num|no|id|index) ?\d?$|^(events?|index|hdr (ce|se|v))$",
     "Gaussian parameter": r"^(center|offset|residual|amplitude)$",
-    "pulse width": r"^(pulse )?width$|^doublet$",
+    "pulse width": r"^((trigger )?pulse )?width$|^doublet$|event ?width",
     "barcode": r"\b(bc|mcb) ?\d+\b|^bc$|barcod|^(bc )?(separation|mahalanobis) dist$",
     "beads": r"\bbeads?(\b|\d|dist)|^eq ?\d*( \d)?$",
     "viability": r"viab|\b(live|dead|livedead|l d|ld|cisplatin|cispt|zombie|7 ?aad|dapi|fv[sd] ?\d*)\b"
     r"|\b(sytox|ghost|viakrome|viadye|propidium)|^(pi|aqua|vivid)( [ahw])?$",
     "DNA": r"(?<!anti )\bdna ?\d?\b(?! pk)|intercalator|\biridium\b|hoechst|\bdraq ?\d",
     "background": r"bckg|^background$",
-    "annotation": r"^(file|sample|cluster) ?(id|number|num|no|index)$"
+    "annotation": r"^(omiq)?(file|sample|cluster|orig(inal)?( row)?) ?(id|number|num|no|index)$"
     r"|^(ammd|flowsom|umap|(opt|t) ?sne) ?[ \d]"
-    r"|^(sort|tray|plate) ?(decisions?|classifier|index|x|y|location ?[xy])$",
-    SCATTER: r"^(\w{1,6} )?v?(fsc|ssc|bsc)\d?\b|^(fs|ss)\d?\b|\b(forward|side) scatter",
+    r"|^(goodevents|remove from \w+)$",
+    "instrument record": r"^(sort|tray|plate|drop|classifier|roi) ?(decision|classifier|index|[xy]$|location"
+    r"|result|enable|phase|id$|bits)|^(saturated(channels)?|sorted|row|column|protocol|regions|gates)\d*$"
+    r"|^(eventlabel|indexsort|phaseoffset|waveformpresent|mergedtriggercount|reserved\d*|\w+flags?)$"
+    r"|^(fsc|ssc|lightloss)\b.* t$",
+    "image feature": r"^(size|(max|total) intensity|(long axis|short axis|radial) moment|center of mass"
+    r"|eccentricity|diffusivity|correlation|delta com) ",
+    SCATTER: r"^(\w{1,6} )?v?(fsc|ssc|bsc)\d*\b|^(fs|ss)\d?\b|\b(forward|side) scatter|^lightloss",
 }
-_TELLING = re.compile(
-    r"\b(cd ?\d+[a-z]{0,2}|hla ?dr|ig[adegm]|c(c|xc)r\d|tcr\w*|foxp3|p ?stat\d"
-    r"|fl ?\d+ (a|h|w|lin|log|area|int)"
-    r"|fitc|percp|bu?v\d{3}|(pe|apc) (a|h|cy\d)|(uv|v|b|yg|r)\d+ a)\b"
+_ANTIGEN = re.compile(r"\b(cd ?\d+[a-z]{0,2}|hla ?dr|ig[adegm]|c(c|xc)r\d|tcr\w*|foxp3|p ?stat\d)\b")
+_DETECTOR = re.compile(
+    r"\b(fl ?\d+ (a|h|w|lin|log|area|int)|fitc|percp|bu?v\d{3}|(pe|apc) (a|h|cy\d)|(uv|v|b|yg|r)\d+ a)\b"
 )
-_IDENTIFIER = re.compile(r"^(unnamed \d+|index|index level \d+|idx|row ?(names?|num|number|no)?|uuid)$|\bid$")
+# BD, Cytek and Sony name a spectral detector by its laser: "UV1 (375)-A", "UV1-A", "355CH1-A".
+_SPECTRAL = re.compile(r"((UV|V|B|YG|R|ImgB)\d+( \(\d+\))?|\d{3}CH\d+)-[AHWT]")
+_FEWEST_SPECTRAL = 30  # conventional cytometers have such names too, but fewer
+_PULSE = re.compile(r"[ _-]+(a|h|w|area|height|width)$", re.IGNORECASE)
+_IDENTIFIER = re.compile(
+    r"^(unnamed \d+|index|(index )?level 0|index level \d+|idx|uuid|row ?names?|row)$|\bid$"
+    r"|^(row|cell|event|obs|record) ?(id|idx|index|number|num|no)$"
+)
 _DATE = re.compile(r"^(date|date ?time|time ?stamp)$")
 
 
@@ -131,14 +143,16 @@ def looks_like_cytometry(channels: tuple[Channel, ...]) -> bool:
     """Whether enough of a table's columns are named like detectors or antigens. A few genes are too few."""
     telling = sum(
         role(channel) in (SCATTER, "event length")
-        or any(has_metal(name) or _TELLING.search(words(name)) for name in channel)
+        or any(has_metal(n) or _ANTIGEN.search(words(n)) or _DETECTOR.search(words(n)) for n in channel)
         for channel in channels[:1000]
     )
     return telling >= max(2, len(channels) / 5)
 
 
 def is_identifier(name: str) -> bool:
-    return name in ("", "#") or bool(_IDENTIFIER.search(words(re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", name))))
+    if re.fullmatch(r"#?( \(\d+\))?|\.\.\.\d+", name):  # no heading, or what readr puts for none
+        return True
+    return bool(_IDENTIFIER.search(words(re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", name))))
 
 
 def is_date(name: str) -> bool:
@@ -148,16 +162,44 @@ def is_date(name: str) -> bool:
 @lru_cache(maxsize=256)
 def twins(channels: tuple[Channel, ...]) -> dict[int, str]:
     """The channels that repeat a better one of the same file, by position, each with its kind."""
-    areas = {(c.detector.upper()[:-1], c.marker) for c in channels if c.detector.upper().endswith("-A")}
     compensated = {detector_key(c.detector) for c in channels if c.compensated}
-    found = {}
+    raw = (i for i, c in enumerate(channels) if not c.compensated and detector_key(c.detector) in compensated)
+    return (
+        dict.fromkeys(raw, UNCOMPENSATED_TWIN)
+        | dict.fromkeys(_unmixed_detectors(channels), "raw detector beside unmixed channels")
+        | dict.fromkeys(_heights_and_widths(channels), "twin of an -A channel")
+    )
+
+
+def _heights_and_widths(channels: tuple[Channel, ...]) -> list[int]:
+    """Those with the marker of an area channel: "CD3" and "CD3", or "CD3 FITC-H" and "CD3 FITC-A"."""
+    areas, others = {}, {}
     for index, channel in enumerate(channels):
-        detector = channel.detector.upper()
-        if channel.marker and detector.endswith(("-H", "-W")) and (detector[:-1], channel.marker) in areas:
-            found[index] = "twin of an -A channel"
-        elif not channel.compensated and detector_key(detector) in compensated:
-            found[index] = UNCOMPENSATED_TWIN
-    return found
+        if pulse := _PULSE.search(channel.detector):
+            signal = (channel.detector[: pulse.start()].casefold(), _PULSE.sub("", channel.label))
+            if pulse[1][0] in "Aa":
+                areas[signal] = channel.label
+            else:
+                others[index] = signal
+    pairs = {index: areas[signal] for index, signal in others.items() if signal in areas}
+    # Where no label names an antigen, "FITC-H" is the instrument's own name for a detector.
+    antigens = {index for index, label in pairs.items() if _ANTIGEN.search(words(label))}
+    return [
+        index
+        for index, label in pairs.items()
+        if index in antigens
+        or channels[index].marker == label
+        or (antigens and channels[index].marker and role(channels[index]) != SCATTER)
+    ]
+
+
+def _unmixed_detectors(channels: tuple[Channel, ...]) -> list[int]:
+    """The spectral detectors of a file that also holds the dyes that were unmixed from them."""
+    raw = [index for index, channel in enumerate(channels) if _SPECTRAL.fullmatch(channel.detector)]
+    if sum(channels[index].detector.endswith("-A") for index in raw) < _FEWEST_SPECTRAL:
+        return []
+    dyes = [c for c in channels if c.detector.endswith("-A") and not _SPECTRAL.fullmatch(c.detector)]
+    return raw if sum(role(dye) != SCATTER for dye in dyes) >= 2 else []
 
 
 @lru_cache(maxsize=256)
@@ -167,7 +209,7 @@ def labels(channels: tuple[Channel, ...]) -> tuple[str, ...]:
     counts = Counter(channel.label for index, channel in enumerate(channels) if index not in lesser)
     names = [
         f"{channel.marker} ({channel.detector})"
-        if channel.marker and (index in lesser or counts[channel.label] > 1)
+        if channel.marker and counts[channel.label] > (index not in lesser)
         else channel.label
         for index, channel in enumerate(channels)
     ]

@@ -69,7 +69,7 @@ def sample_names(items: Sequence[Any]) -> tuple[str, ...]:
 
 
 def open_source(item: Any, draft: Panel, name: str | None = None) -> Source:
-    if hasattr(item, "obs"):
+    if hasattr(item, "obsm"):
         return AnnDataSource(item, name or "the AnnData", draft.obsm, draft.layer)
     if hasattr(item, "iloc"):
         return FrameSource(item, name or "the table")

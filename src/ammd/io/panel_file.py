@@ -95,7 +95,7 @@ def _yes(text: str, subject: str, faults: Faults) -> bool:
 
 
 def _numbers(rows: list[dict[str, str]], column: str, faults: Faults) -> list[float | None]:
-    values = numbers.to_numbers([row.get(column, "") for row in rows], "The panel file")
+    values = numbers.to_numbers([row.get(column, "") for row in rows], "the panel file")
     for row, value in zip(rows, values, strict=True):
         if value is None and row.get(column):
             faults.append(f"the {column} of {row['marker']!r} is {row[column]!r}, not a number.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -21,7 +21,7 @@ from ammd.io.opening import is_path, open_source, sample_names, split
 from ammd.io.panel import Panel, ReadOptions
 from ammd.io.quality import non_finite_warning
 from ammd.io.source import Source
-from ammd.parallel import thread_map
+from ammd.parallel import single_threaded_blas, thread_map
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -97,7 +97,7 @@ def _open(
         from ammd.io.sheet import folder_files
 
         paths = folder_files(Path(paths))[0]
-    elif is_path(paths) or hasattr(paths, "obs") or hasattr(paths, "iloc"):
+    elif is_path(paths) or hasattr(paths, "obsm") or hasattr(paths, "iloc"):
         paths = [paths]
     if isinstance(paths, Mapping):
         items = {str(name): item for name, item in paths.items()}
@@ -159,8 +159,8 @@ def read_cloud(path: Any, *, preprocess: bool = True, **options: Unpack[ReadOpti
     source = open_source(path, draft_panel(options))
     if source.n_events == 0:
         raise ValueError(f"{source.name} is empty: it has no events.")
-    blocks = (source.stored(span, range(len(source.channels))) for span in source.spans())
-    return _frame(blocks, source.n_events, names.labels(source.channels))
+    channels = range(len(source.channels))
+    return _frame(source, lambda span: source.stored(span, channels), names.labels(source.channels))
 
 
 class _Shared(dict[str, Any]):
@@ -175,10 +175,10 @@ def _frames(panel: Panel, clouds: Sequence[FileCloud]) -> dict[str, pd.DataFrame
         _log.info(sentence)
     frames, stored = {}, _Shared(panel.to_dict())
     for cloud in clouds:
-        frame = _frame(cloud.chunks(), cloud.source.n_events, panel.markers)
+        frame = _frame(cloud.source, cloud.read, panel.markers)
         if not panel.cytometry:
             frame = frame[[entry.name for entry in panel.entries if entry.use]]
-        n_bad, by_channel = cloud.events.non_finite()
+        n_bad, by_channel = cloud.events.non_finite() if len(frame) < cloud.source.n_events else (0, {})
         if n_bad:
             warnings.warn(non_finite_warning(cloud.source.name, n_bad, by_channel), stacklevel=3)
         frame.attrs["panel"] = stored
@@ -186,15 +186,19 @@ def _frames(panel: Panel, clouds: Sequence[FileCloud]) -> dict[str, pd.DataFrame
     return frames
 
 
-def _frame(blocks: Iterable[np.ndarray], most: int, columns: Sequence[str]) -> pd.DataFrame:
+@single_threaded_blas()
+def _frame(source: Source, read: Callable[[slice], np.ndarray], columns: Sequence[str]) -> pd.DataFrame:
+    """The rows that `read` gives for each span of the source. The threads share the spans."""
     import pandas as pd
 
-    values, filled = np.empty((0, len(columns))), 0
-    for block in blocks:
-        if not filled:
-            values = np.empty((most, len(columns)), block.dtype)
-        values[filled : filled + len(block)] = block
-        filled += len(block)
-    return pd.DataFrame(
-        values if filled == most else values[:filled].copy(), columns=list(columns), copy=False
-    )
+    def put(span: slice, block: np.ndarray) -> slice:
+        values[filled := slice(span.start, span.start + len(block))] = block
+        return filled
+
+    first, *rest = source.spans()
+    block = read(first)
+    values = np.empty((source.n_events, len(columns)), block.dtype)
+    parts = [put(first, block), *thread_map(lambda span: put(span, read(span)), rest)]
+    if sum(part.stop - part.start for part in parts) < len(values):
+        values = np.concatenate([values[part] for part in parts])
+    return pd.DataFrame(values, columns=list(columns), copy=False)

@@ -7,20 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ammd.io import names, opening
-from ammd.io.faults import Faults, listed, quoted
+from ammd.io.faults import Faults, listed, quoted, require_distinct
 from ammd.io.formats import cells
 
 _FILE_COLUMNS = (
-    "file",
-    "filename",
-    "fcsfile",
-    "fcsfilename",
-    "filepath",
-    "path",
-    "fcs",
-    "files",
-    "filenames",
-)
+    "file", "filename", "fcsfile", "fcsfilename", "filepath", "path", "fcs", "files", "filenames"
+)  # fmt: skip
 SAMPLE_COLUMNS = ("sampleid", "sample", "samplename")
 _DATASET = "fcsdataset"
 
@@ -84,8 +76,7 @@ def read_sheet(path: Path, sample: str | None, faults: Faults) -> Sheet:
     _, header, rows = table
     if not rows:
         raise ValueError(f"{path.name} lists no samples.")
-    if repeated := [heading for heading, count in Counter(header).items() if heading and count > 1]:
-        raise ValueError(f"{path.name} has several columns named {quoted(repeated)}.")
+    require_distinct(path.name, header)
     columns = {heading: [row[index] for row in rows] for index, heading in enumerate(header) if heading}
     written = columns[header[_column(header, _FILE_COLUMNS) or 0]]
     folders: dict[Path, dict[str, list[Path]]] = {}

@@ -134,7 +134,7 @@ class Records:
 
     def __init__(self, path: Path, offset: int, dtype: Any, width: int) -> None:
         self.path, self.offset, self.dtype, self.width = path.absolute(), offset, np.dtype(dtype), width
-        self._stamp = stamp(path)
+        self.stamp = Stamp(path)
 
     def read(self, rows: Rows) -> np.ndarray:
         if isinstance(rows, slice):
@@ -143,11 +143,8 @@ class Records:
         groups = np.split(rows, np.flatnonzero(np.diff(rows // step)) + 1)
         return np.concatenate([self._window(g[0], g[-1] + 1).take(g - g[0], axis=0) for g in groups])
 
-    def require_unchanged(self) -> None:
-        require_unchanged(self.path, self._stamp)
-
     def _window(self, start: int, stop: int) -> np.ndarray:
-        self.require_unchanged()
+        self.stamp.check()
         size = self.dtype.itemsize * self.width
         first = self.offset + int(start) * size
         slack = first % mmap.ALLOCATIONGRANULARITY
@@ -166,14 +163,11 @@ class Parsed:
     _lock = threading.Lock()
 
     def __init__(self, path: Path, parse: Callable[[], Iterator[np.ndarray]], width: int) -> None:
-        self._path, self._stamp, self._parse, self._width = path, stamp(path), parse, width
+        self.stamp, self._parse, self._width = Stamp(path), parse, width
         self._fill()
 
-    def require_unchanged(self) -> None:
-        require_unchanged(self._path, self._stamp)
-
     def read(self, rows: Rows) -> np.ndarray:
-        self.require_unchanged()
+        self.stamp.check()
         with self._lock:
             if not self._records.path.exists():
                 self._fill()
@@ -189,14 +183,25 @@ class Parsed:
         self._records = Records(Path(file.name), 0, np.float64, self._width)
 
 
-def stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
+class Stamp:
+    """A file as it was when opened. Its rows are read many times, and must be the same each time."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path.absolute()
+        self._known = self._now()
+
+    def _now(self) -> tuple[int, int]:
+        status = self._path.stat()
+        return status.st_size, status.st_mtime_ns
+
+    def check(self) -> None:
+        if not self._path.exists() or self._now() != self._known:
+            raise ValueError(f"{self._path} was changed or removed while it was being read.")
 
 
-def require_unchanged(path: Path, known: tuple[int, int]) -> None:
-    if not path.exists() or stamp(path) != known:
-        raise ValueError(f"{path} was changed or removed while it was being read.")
+def require_width(name: str, n_columns: int) -> None:
+    if not 1 <= n_columns <= MAX_CHANNELS:
+        raise ValueError(f"{name} has {n_columns} columns, and the limit is 1 to {MAX_CHANNELS}.")
 
 
 def columns_of(block: np.ndarray, channels: Sequence[int]) -> np.ndarray:

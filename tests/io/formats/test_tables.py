@@ -1,4 +1,5 @@
 import gzip
+import re
 import subprocess
 import sys
 
@@ -43,6 +44,8 @@ SAME = {
     "R row names": CLEAN.set_axis(list("123456")).to_csv(index_label=False, sep="\t"),
     "R's X": CLEAN.set_axis([1, 2, 5, 6, 8, 9]).to_csv(index_label="X"),
     "own row numbers": CLEAN.set_axis(range(1, 7)).to_csv(index_label="Zeile"),
+    "readr's row numbers": CLEAN.set_axis([5, 9, 1, 0, 7, 3]).to_csv(index_label="...1"),
+    "two levels of row numbers": CLEAN.set_index([[0, 0, 0, 1, 1, 1], [4, 2, 4, 2, 1, 0]]).to_csv(),
     "identifiers": CLEAN.assign(cell_id=[90, 3, 7, 1, 55, 2], note=list("abcdef")).to_csv(index=False),
 }
 
@@ -50,6 +53,49 @@ SAME = {
 @pytest.mark.parametrize("text", SAME.values(), ids=SAME)
 def test_spreadsheet_exports_give_the_clean_table(save, text):
     assert read_cloud(save(text, "t.csv")).to_dict("list") == CLEAN.to_dict("list")
+
+
+@pytest.mark.parametrize("heading", ["X", "cell", "row_index", "event_number", "level_0"])
+def test_shuffled_row_numbers_in_one_file_alone(rng, heading):
+    plain = pd.DataFrame(rng.normal(size=(30, 2)), columns=["obs", "height"])
+    frames = read_clouds({"a": plain.assign(**{heading: rng.permutation(30) * 3}), "b": plain})
+    assert list(frames["a"]) == list(frames["b"]) == ["obs", "height"]
+
+
+def test_whole_coordinates_are_not_row_numbers(rng):
+    pixels = pd.DataFrame({"x": rng.permutation(30), "y": rng.permutation(30)})
+    assert list(read_cloud(pixels)) == ["x", "y"]
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_decimal_mark_is_found_below_whole_numbers(save, mark):
+    assert read_cloud(save("a;b\n" + "0;7\n" * 300 + f"1{mark}5;2\n", "t.csv"))["a"].iloc[-1] == 1.5
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_three_digits_after_a_mark(save, mark):
+    assert list(read_cloud(save(f"a;b\n1{mark}234;9\n12{mark}500;3\n", "t.csv"))["a"]) == [1.234, 12.5]
+    with pytest.raises(ValueError, match=f"'1{mark}234' could mark decimals or thousands"):
+        read_cloud(save(f"a;b\n1{mark}234;9\n876;3\n", "t.csv"))
+
+
+def test_headings_that_are_numbers(save, rng):
+    spectra = pd.DataFrame(rng.random((12, 3)), columns=["400", "450", "500"])
+    assert read_cloud(save(spectra.to_csv(index=False), "t.csv")).equals(spectra)
+
+
+def test_bare_column_with_decimal_commas(save):
+    assert list(read_cloud(save("3,25\n1,05\n7,5\n", "t.csv"))["0"]) == [3.25, 1.05, 7.5]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from([*',,;\t \n\n\n"#a', "1", "2.5", "1,234", "NA", "-0"]), max_size=30))
+def test_any_text_gives_finite_numbers_or_a_message(save, pieces):
+    try:
+        finite = np.isfinite(read_cloud(save("".join(pieces), "t.csv")).to_numpy()).all()
+    except ValueError as error:
+        finite = re.search("t.csv|No column is left", str(error))
+    assert finite
 
 
 def test_letter_case_and_order_of_columns(save):
@@ -74,11 +120,14 @@ def test_letter_case_and_order_of_columns(save):
         ("a,b\n1,5,2\n1,7,4\n3,1,4\n", "2 names, but its rows have 3"),
         ("nan nan\n1.5 2\n3.5 1\n", "missing value .* row 1"),
         ("id,x\na,\nb,1.5\nc,2\n", "missing value .* row 1"),
+        ("site,a\nx,1\ny,3\nz,2\nTotal,6\n", "'Total', sums up the others"),
+        ("a,b\n" + "1.5,2\n" * 20 + "2.5,\n" * 90, "missing value .* row 21 .* column 'b'"),
+        ("   1.5   2.5\n  -1.5  12.5\n", "lined up with spaces"),
         (LINES[0], "empty"),
         ("", "empty"),
         (TEXT.encode("utf-16"), "not UTF-8"),
     ],
-    ids=range(16),
+    ids=range(19),
 )
 def test_faults_are_named(save, text, message):
     with pytest.raises(ValueError, match=rf"t\.csv.*{message}"):

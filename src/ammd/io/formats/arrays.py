@@ -9,19 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ammd.io.faults import quoted
+from ammd.io.faults import quoted, require_distinct
 from ammd.io.names import Channel
-from ammd.io.source import (
-    MAX_CHANNELS,
-    Records,
-    Rows,
-    Source,
-    as_floats,
-    columns_of,
-    numbered,
-    require_unchanged,
-    stamp,
-)
+from ammd.io.source import Records, Rows, Source, Stamp, as_floats, columns_of, numbered, require_width
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,8 +20,7 @@ if TYPE_CHECKING:
 def _check(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
     if len(shape) != 2 or dtype.kind not in "biuf":
         raise ValueError(f"{name} must be rows of real numbers, but has shape {shape} and type {dtype}.")
-    if not 1 <= shape[1] <= MAX_CHANNELS:
-        raise ValueError(f"{name} has {shape[1]} columns, and the limit is 1 to {MAX_CHANNELS}.")
+    require_width(name, shape[1])
 
 
 def _dense(block: Any, channels: Sequence[int]) -> np.ndarray:
@@ -56,7 +45,7 @@ class NpySource(Source):
     named = False
 
     def __init__(self, path: Path, name: str) -> None:
-        self.path, self.name, self._stamp = path.absolute(), name, stamp(path)
+        self.path, self.name, self._stamp = path.absolute(), name, Stamp(path)
         try:
             values = np.lib.format.open_memmap(path, mode="r")
         except Exception as error:  # NumPy passes on whatever parsing the header raises
@@ -69,7 +58,7 @@ class NpySource(Source):
         )
 
     def stored(self, rows: Rows, channels: Sequence[int]) -> np.ndarray:
-        require_unchanged(self.path, self._stamp)
+        self._stamp.check()
         block = self._records.read(rows) if self._records else np.load(self.path, mmap_mode="r")[rows]
         return _dense(block, channels)
 
@@ -80,10 +69,7 @@ class FrameSource(Source):
     def __init__(self, frame: pd.DataFrame, name: str) -> None:
         self.name, self._frame = name, frame
         self.annotation_columns = columns = tuple(map(str, frame.columns))
-        if frame.columns.has_duplicates:
-            raise ValueError(
-                f"{name} has several columns named {quoted(frame.columns[frame.columns.duplicated()])}."
-            )
+        require_distinct(name, columns)
         self._numeric = np.flatnonzero([dtype.kind in "biuf" for dtype in frame.dtypes])
         self.channels, self.n_events = tuple(Channel(columns[i]) for i in self._numeric), len(frame)
         self.text_columns = tuple(np.delete(np.array(columns, object), self._numeric))
@@ -104,7 +90,7 @@ class AnnDataSource(Source):
         self.name, self._matrix, self._records = name, None, None
         self._obs: pd.DataFrame | None = None
         if isinstance(data, Path):
-            self.path, self._stamp = data.absolute(), stamp(data)
+            self.path, self._stamp = data.absolute(), Stamp(data)
             with self._file() as (file, io):
                 self._choose(
                     list(file.get("obsm", ())), list(file.get("layers", ())), "X" in file, obsm, layer
@@ -156,7 +142,7 @@ class AnnDataSource(Source):
             import h5py
         except ImportError:
             raise ValueError(f"Reading {self.name} needs anndata: pip install 'ammd[anndata]'.") from None
-        require_unchanged(self.path, self._stamp)
+        self._stamp.check()
         try:
             with h5py.File(self.path) as file:
                 yield file, anndata.io

@@ -7,15 +7,17 @@ import gzip
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice, pairwise
 from pathlib import Path
 
-from ammd.io.formats.numbers import decimal_mark, is_missing, is_number
+from ammd.io.formats.numbers import is_missing, is_number
 
 _UNIT = re.compile(r"|-+|[(\[]\D.*[)\]]|a\.?u\.?", re.IGNORECASE)
-_HEAD_LINES, _HEAD_CELLS, _MAX_LINE = 200, 3000, 1 << 22
+_HEAD_LINES, _HEAD_CELLS, _MAX_LINE = 200, 1000, 1 << 22
+_FEWEST_LINES, _VOTES = 80, 15
 
 
 Lines = list[tuple[int, list[str]]]  # the cells of each row, after the number of the line on which it ends
@@ -27,7 +29,6 @@ class Layout:
     skip: int  # lines before the first row of values
     header: tuple[str, ...] | None
     numeric: tuple[bool, ...]
-    decimal: str
 
 
 @contextmanager
@@ -48,21 +49,21 @@ def sniff(path: Path) -> Layout:
         for line in lines:
             head.append(line)
             cells += sum(map(line.count, ",;\t"))
-            if len(head) >= _HEAD_LINES or (cells > _HEAD_CELLS and len(head) >= 24):
+            if len(head) >= _HEAD_LINES or (cells > _HEAD_CELLS and len(head) >= _FEWEST_LINES):
                 break
         delimiter = find_delimiter(head, "\t;,| ")
         rows = split(head, delimiter)
     if not rows:
         raise ValueError(f"{path.name} is empty.")
+    if delimiter == " " and "  " in head[rows[-1][0] - 1].rstrip():
+        raise ValueError(f"The columns of {path.name} are lined up with spaces. Save it with commas or tabs.")
     width = _usual_width(rows)
-    body = [cells for _, cells in rows[len(rows) // 2 :] if len(cells) == width]
-    numeric = tuple(_mostly_numbers(column) for column in zip(*body, strict=True))
+    body = [cells for _, cells in rows if len(cells) == width]
+    numeric = tuple(map(_mostly_numbers, zip(*body, strict=True)))
     header, skip = _header(rows, numeric, path.name)
-    values = [(line, cells) for line, cells in rows if line > skip and len(cells) == width]
     if not any(numeric) and len(rows) == 1:
         raise ValueError(f"{path.name} is empty: it has a header and no rows.")
-    numbers = [cell for _, cells in values for cell, wanted in zip(cells, numeric, strict=True) if wanted]
-    return Layout(delimiter, skip, header, numeric, decimal_mark(numbers, path.name, delimiter))
+    return Layout(delimiter, skip, header, numeric)
 
 
 def split(lines: list[str], delimiter: str) -> Lines:
@@ -91,26 +92,35 @@ def find_delimiter(lines: list[str], candidates: str) -> str:
 
 
 def _is_one_column(rows: list[list[str]]) -> bool:
-    """Whether rows that were split at commas are decimal numbers, under one heading or among whole ones."""
+    """Whether rows that were split at commas are decimal numbers: by one heading, a whole one, or 1,05."""
     first = next((index for index, cells in enumerate(rows) if is_number(cells[0])), len(rows))
-    decimals = all(len(cells) <= 2 and cells[-1].lstrip("-").isdigit() for cells in rows[first:])
-    return decimals and first < len(rows) and any(len(cells) == 1 for cells in rows[max(0, first - 1) :][:2])
+    numbers = [",".join(cells) for cells in rows[first:]]
+    if not numbers or not all(re.fullmatch(r"-?\d+(,\d+)?", number) for number in numbers):
+        return False
+    unsplit = any(len(cells) == 1 for cells in rows[max(0, first - 1) :][:2])
+    return unsplit or (first == 0 and any(re.search(r"^-0,|,0\d", number) for number in numbers))
 
 
-def _mostly_numbers(cells: Iterable[str]) -> bool:
-    cells = list(cells)
-    votes = [is_number(cell) for cell in cells if not is_missing(cell)]
-    return 2 * sum(votes) >= len(votes) if votes else any(cell.casefold() == "nan" for cell in cells)
+def _mostly_numbers(cells: Sequence[str]) -> bool:
+    """By the last cells that hold anything, since titles and headings come first."""
+    filled = (cell for cell in reversed(cells) if not is_missing(cell))
+    votes = list(map(is_number, islice(filled, min(_VOTES, (len(cells) + 1) // 2))))
+    if any(votes):
+        return 2 * sum(votes) >= len(votes)
+    return cells[-1].casefold() == "nan" and len(votes) <= 1
 
 
 def _header(rows: Lines, numeric: tuple[bool, ...], name: str) -> tuple[tuple[str, ...] | None, int]:
     """The column names, if any, and the count of lines before the values."""
-    width, filled = len(numeric), _filled(rows)
+    width = len(numeric)
+    filled = min(width, _filled(rows))
     header, most_words, skip = None, 1, 0
     for index, (line, cells) in enumerate(rows):
         if len(cells) == width - 1 and not any(map(is_number, cells)):
             cells = _padded(cells, rows[index + 1 :])
-        if len(cells) != width or (width > 2 and 2 * sum(map(bool, cells[:filled])) <= filled):
+        if len(cells) != width:
+            continue
+        if width > 2 and not cells[filled - 1] and 2 * sum(map(bool, cells)) <= filled:
             continue  # a title
         wanted = [cell for cell, is_wanted in zip(cells, numeric, strict=True) if is_wanted] or cells
         n_words = sum(not is_number(cell) and not is_missing(cell) for cell in wanted)
@@ -119,7 +129,7 @@ def _header(rows: Lines, numeric: tuple[bool, ...], name: str) -> tuple[tuple[st
         elif n_words >= most_words and not (header and not any(numeric)):
             header, most_words, skip = (cells[0].lstrip("# "), *cells[1:]), n_words, line
         elif not n_words and any(wanted):
-            return (header, skip) if header else _without_words(rows, index, name)
+            return (header, skip) if header else _without_words(rows, index, numeric, name)
     return header, skip
 
 
@@ -130,7 +140,9 @@ def _padded(header: list[str], body: Lines) -> list[str]:
     return ["", *header] if len({cells[0] for _, cells in body}) == len(body) else header
 
 
-def _without_words(rows: Lines, first: int, name: str) -> tuple[tuple[str, ...] | None, int]:
+def _without_words(
+    rows: Lines, first: int, numeric: tuple[bool, ...], name: str
+) -> tuple[tuple[str, ...] | None, int]:
     """`_header`, where no row of the table's width comes before the `first` row of numbers."""
     line, cells = rows[first]
     skip, above = rows[first - 1] if first else (0, [])
@@ -138,12 +150,18 @@ def _without_words(rows: Lines, first: int, name: str) -> tuple[tuple[str, ...] 
         raise ValueError(
             f"The header of {name} has {len(above)} names, but its rows have {len(cells)} cells."
         )
-    # pandas heads the columns of a bare array 0, 1, 2, ...
+    # pandas heads the columns of a bare array 0, 1, 2, ..., and spectra are headed by their wavelengths.
     counting = [str(number) for number in range(len(cells))]
-    fractional = any(re.search("[.,]", cell) for _, row in rows[first + 1 :] for cell in row)
-    if cells == counting and (fractional or len(cells) > 3):
+    columns = [at for at, cell in enumerate(cells) if numeric[at] and cell]
+    below = [row[at] for _, row in rows[first + 1 :] if len(row) == len(cells) for at in columns]
+    whole = sum(cell.lstrip("-").isdecimal() for cell in below)
+    if cells == counting and (whole < len(below) or len(cells) > 3):
         return None, line
-    return (tuple(cells), line) if cells == ["", *counting[:-1]] else (None, skip)
+    headings = [int(cells[at]) for at in columns if cells[at].isdecimal()]
+    rising = len(headings) == len(columns) > 2 and all(a < b for a, b in pairwise(headings))
+    if cells == ["", *counting[:-1]] or (rising and len(below) >= 20 and whole <= len(below) / 20):
+        return tuple(cells), line
+    return None, skip
 
 
 def _filled(rows: Lines) -> int:

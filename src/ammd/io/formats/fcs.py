@@ -47,6 +47,8 @@ class FcsSource(Source):
             for index, channel in enumerate(self.channels)
         )
         self.spillover = next((keywords[name] for name in SPILLOVER_KEYWORDS if keywords.get(name)), "")
+        if "BDSPECTRAL UNMIXED" in keywords:  # SPILL then holds the dyes' spectra, padded to a square
+            self.spillover, self.notes = "", ("The cytometer has unmixed the dyes already",)
         self._byte_order = keywords.get("$BYTEORD", "")
         self._locate(dataset)
 
@@ -104,7 +106,7 @@ class FcsSource(Source):
     def digest(self) -> str:
         with self.path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
-        self._records.require_unchanged()
+        self._records.stamp.check()
         return f"{digest}/{self.dataset}"
 
 

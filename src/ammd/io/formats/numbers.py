@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 
 MISSING = r"|na|n/a|#n/a|nan|null|none"
 MINUS = "\N{MINUS SIGN}"
@@ -29,31 +29,33 @@ def grouped(mark: str) -> str:
     return rf"^[+-]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+(?:\{',' if mark == '.' else '.'}\d+)?$"
 
 
-def decimal_mark(cells: Iterable[str], name: str, delimiter: str = ";") -> str:
-    """Whether these numbers are written 1.5 or 1,5. Only 1,234 could be either."""
-    cells = [cell for cell in cells if "," in cell or "." in cell]
-    sure = {}
+def decimal_mark(columns: Sequence[Collection[str]], name: str, delimiter: str = "") -> str:
+    """Whether these numbers are written 1.5 or 1,5, or "" if all are whole. Only 1,234 could be either."""
+    sure, unsure = {}, []
     for mark in ",.":
-        pattern = re.compile(grouped(mark))
-        sure[mark] = next((c for c in cells if mark in c and is_number(c) and not pattern.match(c)), None)
-    if sure[","] and sure["."]:
-        raise ValueError(
-            f"{name} mixes decimal commas and points: it has both {sure[',']!r} and {sure['.']!r}."
-        )
-    if sure[","] or sure["."]:
-        return "," if sure[","] else "."
-    unsure = next((cell for cell in cells if "," in cell and is_number(cell)), None)
-    if unsure and delimiter != ";":
-        raise ValueError(
-            f"In {name}, the comma of {unsure!r} could mark decimals or thousands. "
-            "Save it with decimal points and no thousands separators."
-        )
-    return "," if unsure or (delimiter == ";" and not cells) else "."
+        in_groups = re.compile(grouped(mark))
+        for column in columns:
+            marked = (cell for cell in column if mark in cell and is_number(cell))
+            if cell := next((cell for cell in marked if not in_groups.match(cell)), None):
+                sure[mark] = cell
+                break
+            if cell := next(filter(in_groups.match, column), None):
+                unsure.append((mark, cell, any(other.lstrip("-").isdecimal() for other in column)))
+    if len(sure) > 1:
+        raise ValueError(f"{name} mixes decimal commas and points: it has {sure[',']!r} and {sure['.']!r}.")
+    for mark, cell, beside_whole in () if sure else unsure:
+        # Three fixed decimals put a mark in every cell, and grouping puts none in those below 1000.
+        if (beside_whole and delimiter != ",") or (mark == "," and delimiter != ";"):
+            raise ValueError(
+                f"In {name}, the {'comma' if mark == ',' else 'point'} of {cell!r} could mark decimals or "
+                "thousands. Write numbers with no thousands separators, and decimals with a fourth digit."
+            )
+    return next(iter(sure), unsure[0][0] if unsure else "")
 
 
 def to_numbers(cells: Collection[str], name: str) -> list[float | None]:
     """Each cell's value, or None where it is not a number."""
-    decimal = decimal_mark(cells, name)
+    decimal = decimal_mark([cells], name) or "."
     thousands = "." if decimal == "," else ","
     in_groups = re.compile(grouped(thousands))
     values: list[float | None] = []

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from abc import abstractmethod
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,13 +13,15 @@ import numpy as np
 import pyarrow as pa
 
 from ammd.clouds import rows_per_chunk
-from ammd.io.faults import quoted
+from ammd.io.faults import quoted, require_distinct
 from ammd.io.formats import delimited, numbers
 from ammd.io.names import Channel
-from ammd.io.source import MAX_CHANNELS, Parsed, Rows, Source, columns_of
+from ammd.io.source import Parsed, Rows, Source, columns_of, require_width
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_SUMMARY = re.compile("(grand )?totals?|sum|mean|average|median|sd", re.IGNORECASE)
 
 
 class TableSource(Source):
@@ -30,10 +31,8 @@ class TableSource(Source):
     is_table = True
 
     def _open(self, columns: Sequence[str], numeric: Sequence[bool]) -> None:
-        if len(columns) > MAX_CHANNELS:
-            raise ValueError(f"{self.name} has {len(columns)} columns, and the limit is {MAX_CHANNELS}.")
-        if repeated := [column for column, count in Counter(columns).items() if column and count > 1]:
-            raise ValueError(f"{self.name} has several columns named {quoted(repeated)}.")
+        require_width(self.name, len(columns))
+        require_distinct(self.name, columns)
         self._columns, self._numeric = list(columns), np.flatnonzero(numeric).tolist()
         if not self._numeric:
             raise ValueError(f"{self.name} has no column of numbers. Its columns are {quoted(columns)}.")
@@ -104,16 +103,32 @@ class TextSource(TableSource):
                 yield _without_empty_rows(batch)
 
     def _blocks(self) -> Iterator[np.ndarray]:
-        start = 0
-        for batch in self._batches():
-            if len(batch):
-                yield np.column_stack([self._numbers(batch.column(i), i, start) for i in self._numeric])
-            start += len(batch)
+        start, decimal, labels = 0, "", []
+        for batch in filter(len, self._batches()):
+            decimal = decimal or self._decimal_mark(batch)  # a file may start with whole numbers alone
+            yield np.column_stack([self._numbers(batch, i, start, decimal or ".") for i in self._numeric])
+            start, labels = start + len(batch), batch.column(0)
+        last = labels[-1].as_py() if start > 1 else ""
+        if _SUMMARY.fullmatch(last.strip()) and last not in labels[:-1].to_pylist():
+            raise ValueError(f"The last row of {self.name}, {last!r}, sums up the others. Remove it.")
 
-    def _numbers(self, cells: pa.Array, column: int, start: int) -> np.ndarray:
+    def _decimal_mark(self, batch: pa.RecordBatch) -> str:
         import pyarrow.compute as pc
 
-        decimal = self._layout.decimal
+        columns, most = [], max(10, 2000 // len(self._numeric))
+        for cells in map(batch.column, self._numeric):
+            marked = pc.or_(pc.match_substring(cells, "."), pc.match_substring(cells, ","))
+            if marked.true_count:
+                few = (
+                    cells.filter(marked)[:most].to_pylist() + cells.filter(pc.invert(marked))[:1].to_pylist()
+                )
+                columns.append([cell.strip() for cell in few])
+        return numbers.decimal_mark(columns, self.name, self._layout.delimiter)
+
+    def _numbers(self, batch: pa.RecordBatch, column: int, start: int, decimal: str) -> np.ndarray:
+        import pyarrow.compute as pc
+
+        cells = batch.column(column)
         thousands = "." if decimal == "," else ","
         if decimal == "." or not pc.match_substring(cells, ".").true_count:
             plain = cells if decimal == "." else pc.replace_substring(cells, ",", ".")
