@@ -26,8 +26,7 @@ def folder(tmp_path_factory):
     cells["run"] = np.tile(np.repeat([SCRIPT, "+b"], 200), 5)
     cells.to_csv(path := folder / "cells.csv", index=False)
     ammd.compare(path, group="group", batch="run", n_references=24, rng=0, out=folder / "out", copies=True)
-    with pytest.warns(UserWarning, match="independent"):
-        compare_files([path], sample="group", report=folder / "test.html", read={}, rng=0)
+    compare_files([path], sample="group", report=folder / "test.html", read={}, rng=0)
     return folder
 
 

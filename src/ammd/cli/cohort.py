@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ammd.cli.console import note, progress_bars, say, say_json, table, warn
+from ammd.cli.console import note, progress_bars, say, say_json, warn
 from ammd.cli.options import Json, Permutations, Sample, Seed, with_read_options
-from ammd.words import near_one
+from ammd.words import near_one, percent
 
 
 def _design(*names: str, help: str, metavar: str = "COL") -> Any:
@@ -21,6 +21,7 @@ def _running(*names: str, **settings: Any) -> Any:
 
 Out = Annotated[Path, Option(metavar="DIR", help="Folder for the results.")]
 Cache = Annotated[Path | None, _running(metavar="DIR", help="Keep embeddings here, for later runs to reuse.")]
+Device = Annotated[str | None, _running(metavar="NAME", help="Embed on this PyTorch device, such as cuda.")]
 
 
 def demo(out: Out = Path("ammd-demo"), seed: Seed = 0) -> None:
@@ -59,6 +60,7 @@ def compare(
         bool, _running("--no-cache", help="Keep no embeddings, not even in OUT/.cache.")
     ] = False,
     scheduler: Annotated[str | None, _running(metavar="ADDRESS", help="Embed on this Dask cluster.")] = None,
+    device: Device = None,
     **read: Any,
 ) -> None:
     """Study a cohort: who differs, where, and a classifier, in one report."""
@@ -80,6 +82,7 @@ def compare(
             rng=seed,
             cache=None if no_cache else cache or out / ".cache",
             scheduler=scheduler,
+            device=device,
             progress=progress,
             **read,
         )
@@ -101,22 +104,29 @@ def predict(
     sample: Sample = None,
     json: Json = False,
     cache: Cache = None,
+    device: Device = None,
 ) -> None:
     """Classify new samples with a saved model."""
     from ammd.workflow import model as saved
 
     with progress_bars() as progress:
-        records = saved.predict(model, files, sample=sample, cache=cache, progress=progress)
+        records = saved.predict(model, files, sample=sample, cache=cache, device=device, progress=progress)
     if json:
         say_json(records)
     else:
-        table(("sample", "label", "probability", "novel", "driven by (log-odds)"), map(_row, records))
+        say("\n".join(map(_describe, records)))
     for record in records:
         if record["novel"]:
             warn(f"{record['sample']} is unlike all the training samples. Do not rely on its label.")
 
 
-def _row(record: dict[str, Any]) -> tuple[str, ...]:
-    drivers = "; ".join(f"{name} ({part:+.1f})" for name, part in list(record["regions"].items())[:2])
-    probability = near_one(record["probabilities"][record["label"]])
-    return record["sample"], record["label"], probability, "YES" if record["novel"] else "no", drivers
+def _describe(record: dict[str, Any]) -> str:
+    label, novel = record["label"], ", but unlike all the training samples" * record["novel"]
+    lines = [f"{record['sample']}: {label} (probability {near_one(record['probabilities'][label])}){novel}"]
+    for region in record["regions"][:2]:
+        usual = ", ".join(f"{percent(share)} in {group}" for group, share in region["usual_shares"].items())
+        lines.append(
+            f"  {region['log_odds']:+.1f} in log-odds from {region['name']}: "
+            f"{percent(region['share'])} of its cells (usually {usual})"
+        )
+    return "\n".join(lines)

@@ -1,12 +1,13 @@
 """Results go to standard output; notes, warnings and progress go to standard error. All text is literal."""
 
 import logging
+import os
 import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TextIO
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -16,18 +17,26 @@ def _printable(text: str) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
+def _print(text: str, stream: TextIO) -> None:
+    try:
+        print(_printable(text), file=stream, flush=True)
+    except BrokenPipeError:
+        # A reader such as `head` has had enough. The work goes on, and the exit status keeps its meaning.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def say(text: str = "") -> None:
-    print(_printable(text))
+    _print(text, sys.stdout)
 
 
 def say_json(value: Any) -> None:
     from ammd.io.outputs import json_text
 
-    print(json_text(value))
+    say(json_text(value))
 
 
 def note(text: str) -> None:
-    print(_printable(text), file=sys.stderr)
+    _print(text, sys.stderr)
 
 
 def warn(text: str) -> None:

@@ -25,7 +25,7 @@ Sample = Annotated[
 
 PanelFile = Annotated[Path | None, _reading("--panel", metavar="CSV", help="Panel file from ammd inspect.")]
 Markers = Annotated[
-    list[str] | None, _reading("--marker", metavar="NAME", help="Use only these columns. Repeatable.")
+    list[str] | None, _reading("--marker", "--column", metavar="NAME", help="Use this column. Repeatable.")
 ]
 Exclude = Annotated[list[str] | None, _reading(metavar="NAME", help="Leave a column out. Repeatable.")]
 Cofactor = Annotated[float | None, _reading(metavar="X", help="Cofactor of the arcsinh; 0 for no transform.")]

@@ -11,6 +11,10 @@ from ammd.cli.options import Json, Permutations, Sample, Seed, with_read_options
 DIFFERENT = 1
 
 
+def _series(*names: str, **settings: Any) -> Any:
+    return Option(*names, rich_help_panel="Time series", show_default=False, **settings)
+
+
 @with_read_options
 def run_test(
     files: Annotated[
@@ -27,14 +31,24 @@ def run_test(
     ] = "adaptive",
     permutations: Permutations = None,
     seed: Seed = 0,
+    dependent: Annotated[bool, _series("--dependent", help="The rows are in time order.")] = False,
+    delays: Annotated[
+        int | None, _series(metavar="N", help="Join each row to the N before it, to compare dynamics.")
+    ] = None,
+    period: Annotated[
+        int | None, _series(metavar="ROWS", help="The length of a cycle, such as a day.")
+    ] = None,
+    block_length: Annotated[
+        int | None, _series(metavar="ROWS", help="The length of the stretches that are permuted.")
+    ] = None,
     **read: Any,
 ) -> None:
     """Test whether the rows of two or more files differ, and show where."""
-    from ammd.workflow.samples import compare_files, permutations_for, summary
+    from ammd.workflow.samples import compare_files, permutations_for
 
     if fail_at is not None:
         permutations = permutations_for(fail_at, permutations)
-    result = compare_files(
+    tested = compare_files(
         files,
         sample=sample,
         report=report,
@@ -42,9 +56,16 @@ def run_test(
         method=method,
         n_permutations=permutations,
         rng=seed,
+        dependent=dependent,
+        delays=delays,
+        period=period,
+        block_length=block_length,
     )
+    result = tested.result
+    for warning in tested.warnings:
+        warn(warning)
     if json:
-        say_json(summary(result))
+        say_json(tested.summary())
     else:
         say(str(result))
     if report is not None:

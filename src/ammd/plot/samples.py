@@ -57,7 +57,7 @@ def result_scatter(result: TestResult) -> Scatter:
     order = np.argsort(np.concatenate([np.linspace(0, 1, len(rows)) for rows in examples]), kind="stable")
     points = np.concatenate(examples)[order]
     codes = np.repeat(np.arange(len(examples)), [len(rows) for rows in examples])[order]
-    values, names = result.witness(points), list(result.names)
+    values, names = result.differences.witness(points), list(result.names)
     if values.ndim == 1:
         witnesses = [Witness(values, f"more in {names[0]}", f"more in {names[1]}")]
     else:

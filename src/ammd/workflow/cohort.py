@@ -39,6 +39,7 @@ def compare(
     rng: Any = None,
     cache: str | PathLike[str] | None = None,
     scheduler: str | None = None,
+    device: str | None = None,
     progress: Progress | None = None,
     **options: Unpack[ReadOptions],
 ) -> Analysis:
@@ -51,7 +52,7 @@ def compare(
         It is never modified: `Analysis.annotate` puts the results into an AnnData.
     sample, group, subject, batch, covariates
         Columns of the sheet, the table or `obs`. Without `group` there is a map and clusters, but no test.
-    case, n_references, n_permutations, rng, cache, progress
+    case, n_references, n_permutations, rng, cache, device, progress
         As in `compare_groups`.
     out, copies
         Where to save the results, as `Analysis.save` does. The folder is checked before the work starts.
@@ -68,6 +69,9 @@ def compare(
     if case is not None and group is None:
         raise ValueError("A case group was named, but no column of groups: give --group too.")
     columns: dict[str, Any] = {"sample": sample, "group": group, "subject": subject, "batch": batch}
+    for role, column in columns.items():
+        if not isinstance(column, str | None):
+            raise ValueError(f"{role}= takes the name of a column, but got a {type(column).__name__}.")
     cohort = open_cohort(data, **columns, covariates=covariates, **options)
     clouds = cohort.clouds
     for sentence in (*cohort.panel.describe(), *cohort.notes):
@@ -85,6 +89,7 @@ def compare(
                 case=case,
                 rng=rng,
                 cache=cache,
+                device=device,
                 progress=progress,
                 **{name: size for name, size in sizes.items() if size is not None},
             )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ from ammd.workflow import flags
 
 if TYPE_CHECKING:
     from ammd.cohort.passes import Progress
+    from ammd.cohort.results import Prediction
 
 _log = logging.getLogger("ammd")
 
@@ -59,6 +60,7 @@ def predict(
     *,
     sample: str | None = None,
     cache: str | PathLike[str] | None = None,
+    device: str | None = None,
     progress: Progress | None = None,
 ) -> list[dict[str, Any]]:
     """Classify new samples with a saved model, as `ammd predict` does. They are read as its own were.
@@ -71,34 +73,55 @@ def predict(
         Files, a folder or sample sheet of them, or a long table or AnnData.
     sample
         The column that names the samples within a file; by default, the one that the study had.
-    cache, progress
+    cache, device, progress
         As in `compare_groups`.
 
     Returns
     -------
     list of dict
         For each sample: `file`, `sample`, `label`, `probabilities` by group, `novel` (whether it is unlike
-        all the training samples), `novelty` (1 is typical), and `regions`, which holds each region's part
-        in the log-odds of the label, largest first.
+        all the training samples), `novelty` (1 is typical) and `regions`. Those come largest effect first,
+        each with its number (`region`), `name`, part in the label's `log_odds`, `share` of the sample's
+        cells, and `usual_shares`, the median of each group in training.
     """
+    if not is_path(model):
+        raise ValueError("The model must be a path: call analysis.save(folder), and give that folder.")
     classifier, panel, trained_on = load_model(Path(model))
     clouds = _open(files, panel, sample, trained_on)
-    prediction = classifier.predict(clouds, progress=progress, cache=cache)
+    prediction = classifier.predict(clouds, progress=progress, cache=cache, device=device)
     for sentence in flags.shares_kept(clouds):
         _log.info(sentence)
-    for warning in (warning for cloud in clouds for warning in cloud.quality().warnings):
+    for warning in flags.file_warnings(clouds):
         warnings.warn(warning, stacklevel=2)
     given = [files] if is_path(files) else files if isinstance(files, Sequence) else []
     typed = {Path(file).absolute(): str(file) for file in given if is_path(file)}
+    records = zip(
+        clouds,
+        prediction.labels.tolist(),
+        prediction.probabilities.to_dict("records"),
+        _regions(prediction),
+        strict=True,
+    )
     return [
         {
             "file": cloud.path and typed.get(cloud.path.absolute(), str(cloud.path)),
             "sample": cloud.name,
-            "label": prediction.labels.tolist()[row],
-            "probabilities": prediction.probabilities.iloc[row].to_dict(),
+            "label": label,
+            "probabilities": probabilities,
             "novel": bool(prediction.novel[row]),
             "novelty": float(prediction.novelty[row]),
-            "regions": prediction.contributions.iloc[row].sort_values(key=abs, ascending=False).to_dict(),
+            "regions": regions,
         }
-        for row, cloud in enumerate(clouds)
+        for row, (cloud, label, probabilities, regions) in enumerate(records)
     ]
+
+
+def _regions(prediction: Prediction) -> Iterator[list[dict[str, Any]]]:
+    usual = prediction.usual_shares.to_dict()
+    for parts, shares in zip(prediction.contributions.to_numpy(), prediction.shares.to_numpy(), strict=True):
+        regions = [
+            {"region": k + 1, "name": name, "log_odds": parts.item(k), "share": shares.item(k)}
+            | {"usual_shares": usual[name]}
+            for k, name in enumerate(usual)
+        ]
+        yield sorted(regions, key=lambda region: -abs(region["log_odds"]))

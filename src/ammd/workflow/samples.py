@@ -6,7 +6,7 @@ import logging
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ import ammd
 from ammd.io import open_clouds
 from ammd.io.outputs import check_file, write_file
 from ammd.report import is_test_report
-from ammd.words import counted
+from ammd.words import counted, joined
 from ammd.workflow import flags
 
 if TYPE_CHECKING:
@@ -48,12 +48,45 @@ def permutations_for(level: float, given: int | None) -> int:
     return given
 
 
+@dataclass(frozen=True)
+class FileTest:
+    result: TestResult
+    left_out: dict[str, str]  # the columns that were not compared, each with the reason
+    warnings: list[str]
+
+    def summary(self) -> dict[str, Any]:
+        """What `ammd test --json` prints."""
+        result, differences = self.result, self.result.differences
+        columns = zip(result.columns, differences.column_scores, differences.column_pvalues, strict=True)
+        return {
+            "statistic": result.statistic,
+            "pvalue": result.pvalue,
+            "at_floor": result.at_floor,
+            "asymptotic_pvalue": result.asymptotic_pvalue if result.at_floor else None,
+            "n_permutations": len(result.null_distribution),
+            "block_length": result.block_length,
+            "method": result.method,
+            "scale": result.scale,
+            "samples": dict(zip(result.names, result.sizes, strict=True)),
+            "top_columns": result.top_columns,
+            "columns": {name: {"share": share, "pvalue_adjusted": p} for name, share, p in columns},
+            "left_out": self.left_out,
+            "pairs": [pair._asdict() for pair in result.pairs],
+            "notes": result.notes,
+            "warnings": self.warnings,
+            "version": ammd.__version__,
+        }
+
+
 def compare_files(
     files: Sequence[Path], *, sample: str | None, report: Path | None, read: ReadOptions, **options: Any
-) -> TestResult:
+) -> FileTest:
     """Test whether the files' rows share one distribution. `options` go to the test; None is its default."""
     if len(files) < 2 and sample is None:
-        raise ValueError("Give two or more files, or one table and --sample with the column that splits it.")
+        raise ValueError(
+            "Give two or more files, or one table and --sample with the column that splits it. "
+            "A sample sheet or a folder is for `ammd compare`."
+        )
     if report is not None:
         check_file(report, is_ours=is_test_report)
     panel, clouds = open_clouds(files, sample=sample, **read)
@@ -62,43 +95,26 @@ def compare_files(
     reading = [*panel.describe(), *flags.shares_kept(clouds)]
     for sentence in reading:
         _log.info(sentence)
-    test = ammd.two_sample_test if len(clouds) == 2 else ammd.k_sample_test
-    result = test(*clouds, **{name: value for name, value in options.items() if value is not None})
-    if panel.cytometry:
-        result = replace(result, notes=(*result.notes, _TUBES))
-    doubts = [warning for cloud in clouds for warning in cloud.quality().warnings]
+    options = {name: value for name, value in options.items() if value is not None}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        result = (ammd.two_sample_test if len(clouds) == 2 else ammd.k_sample_test)(*clouds, **options)
+    doubts = [str(warning.message) for warning in caught]
+    doubts += [warning for cloud in clouds for warning in cloud.quality().warnings]
     if sample is not None and (unit := flags.sample_column(clouds, but=sample)):
         doubts.append(_POOLED.format(unit=unit, sample=sample))
-    for warning in doubts:
-        warnings.warn(warning, stacklevel=2)
+    left_out = {entry.name: entry.role for entry in panel.entries if not entry.use}
+    notes = [note for note in result.notes if note not in doubts]
+    if panel.cytometry:
+        notes.append(_TUBES)
+    elif left_out:
+        notes.append(f"Not compared: {joined(name or 'a column with no name' for name in left_out)}.")
+    result = replace(result, notes=tuple(notes))
     if report is not None:
         from ammd.report.samples import samples_report  # Matplotlib is slow to import
 
-        settings = {
-            "files": [file.name for file in files],
-            "sample_column": sample,
-            "seed": options.get("rng"),
-        }
+        settings = {"files": [file.name for file in files], "sample_column": sample, **options}
+        settings["seed"] = settings.pop("rng", None)
         page = samples_report(result, flags=doubts, reading=reading, settings=settings)
         write_file(report, page, is_ours=is_test_report)
-    return result
-
-
-def summary(result: TestResult) -> dict[str, Any]:
-    """What `ammd test --json` prints."""
-    differences = result.differences
-    columns = zip(result.columns, differences.column_scores, differences.column_pvalues, strict=True)
-    return {
-        "statistic": result.statistic,
-        "pvalue": result.pvalue,
-        "at_floor": result.at_floor,
-        "n_permutations": len(result.null_distribution),
-        "method": result.method,
-        "scale": result.scale,
-        "samples": dict(zip(result.names, result.sizes, strict=True)),
-        "top_columns": result.top_columns,
-        "columns": {name: {"share": share, "pvalue_adjusted": p} for name, share, p in columns},
-        "pairs": [pair._asdict() for pair in result.pairs],
-        "notes": result.notes,
-        "version": ammd.__version__,
-    }
+    return FileTest(result, left_out, doubts)
