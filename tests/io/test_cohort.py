@@ -111,13 +111,26 @@ def test_unlisted_file_is_noted(cohort):
     assert "Not listed in samples.csv, and so not read: d.fcs." in cohort(SHEET[:3].to_csv()).notes
 
 
-@pytest.mark.parametrize("heading", ["subject", "Donor", "Patient ID", "mouse_no", "participant"])
+@pytest.mark.parametrize(
+    "heading", ["subject", "Donor", "Patient ID", "mouse_no", "Study Subject ID", "patients", "MRN", "ID"]
+)
 def test_subjects_are_found_unaided(cohort, heading):
     text = TEXT.replace("patient_id", heading)
     found = cohort(text, group="condition")
     assert found.subjects.nunique() == 2
     assert "--subject none" in found.notes[0]
     assert cohort(text, group="condition", subject="none").subjects is None
+
+
+def test_title_as_wide_as_the_header(cohort):
+    found = cohort("File,march.csv\n" + SHEET[["file_name"]].assign(kind="FCS").to_csv(index=False))
+    assert list(found.samples["kind"]) == ["FCS"] * 4
+
+
+def test_folder_points_to_its_sheet(cohort, tmp_path):
+    cohort()
+    with pytest.raises(ValueError, match=r"read without samples\.csv, has no column 'condition'"):
+        open_cohort(tmp_path, group="condition")
 
 
 def test_files_of_one_sample_are_not_independent(cohort):

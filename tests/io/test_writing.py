@@ -57,3 +57,13 @@ def test_results_go_back_into_anndata(rng, tmp_path):
         assert_array_equal(result.obsm["ammd_position"][:16], adata.X[:16])
         assert dict(result.uns) == {"own": 1, "ammd": {"pvalue": 0.5}}
     assert path.read_bytes() == original
+
+
+def test_cells_are_found_by_name(rng):
+    adata = anndata.AnnData(rng.normal(size=(20, 2)))
+    clouds, first = open_clouds([adata])[1], lambda cells: {"first": cells[:, 0]}
+    annotate_anndata(later := adata[rng.permutation(20)[:15]].copy(), clouds, first)
+    assert (later.obs["ammd_first"] == later.X[:, 0]).all()
+    later.obs_names = "other " + later.obs_names
+    with pytest.raises(ValueError, match="cannot be found by name"):
+        annotate_anndata(later, clouds, first)

@@ -28,7 +28,7 @@ def inspect(
 ) -> None:
     """Show the files, their channels and every mismatch, and write a panel file to edit."""
     from ammd.io.inspection import inspect_input
-    from ammd.io.panel_file import panel_text
+    from ammd.io.panels.file import panel_text
 
     found = inspect_input(data, sample=sample, **read)
     if found.samples:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ammd.clouds import Cloud, rows_per_chunk
 from ammd.io.events import Events
-from ammd.io.panel import Entry, Panel
+from ammd.io.panels.panel import Entry, Panel
 from ammd.io.quality import Quality, assess
 from ammd.io.source import Source
 from ammd.io.transform import Transform

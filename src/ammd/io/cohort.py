@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, Unpack
 import pandas as pd
 
 from ammd.io import names, opening, sheet
-from ammd.io.choosing import as_list, draft_panel
 from ammd.io.cloud import FileCloud
 from ammd.io.design import Columns
 from ammd.io.faults import Faults, listed, quoted
-from ammd.io.panel import Panel, ReadOptions
+from ammd.io.panels.choosing import as_list, draft_panel
+from ammd.io.panels.panel import Panel, ReadOptions
 from ammd.io.reading import open_sources, settle
 from ammd.io.source import Source
 
@@ -82,7 +82,8 @@ def list_samples(
             items = dict(zip(opening.sample_names(files), files, strict=True))
             notes = [f"Not read as samples: {listed(other.name for other in others)}."] if others else []
             table = pd.DataFrame(index=list(items))
-            return Listing(f"The folder {path}", open_sources(items, draft, faults), table, {}, notes)
+            owner = f"The folder {path}" + f", read without {listed(o.name for o in others)}," * bool(others)
+            return Listing(owner, open_sources(items, draft, faults), table, {}, notes)
         if path and path.is_file() and sheet.is_sheet(path):
             read = sheet.read_sheet(path, sample, faults)
             sources = open_sources(read.files, draft, faults, read.datasets)
@@ -108,7 +109,8 @@ def list_samples(
     if sample is None:
         raise ValueError(
             f"{whole.name} is not a cohort. Give a folder, a sample sheet with a column 'file', or "
-            "--sample with the column that names each row's sample. "
-            f"Its columns are {quoted(whole.annotation_columns) or 'none'}."
+            "--sample with the column that names each row's sample."
+            + f" Its columns are {quoted(whole.annotation_columns)}."
+            * bool(whole.annotation_columns)
         )
     return Listing(whole.name, *opening.split(whole, sample), notes)

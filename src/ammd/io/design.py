@@ -16,8 +16,9 @@ from ammd.io.formats.numbers import to_numbers
 from ammd.io.sheet import SAMPLE_COLUMNS
 
 _SUBJECT = re.compile(
-    "(subject|subj|patient|pat|pt|donor|participant|individual|person|volunteer|mouse|animal|rat)"
-    "(id|identifier|code|name|no|nr|num|number|#)?|pid|ptid|usubjid"
+    "(study|unique|anon|orig|original)?"
+    "(subject|subj|patient|pat|pt|donor|participant|individual|person|volunteer|mouse|animal|rat)s?"
+    "((uu)?id|identifier|code|name|label|tag|key|no|nr|num|number|#)?|id|pid|ptid|usubjid|mrn|caseid"
 )
 _MOST_GROUPS = 6
 

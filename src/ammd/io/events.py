@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ammd.io import filters, matching, names
+from ammd.io import filters, names
 from ammd.io.compensation import Unmixing, mixed, unmixing
 from ammd.io.faults import listed, quoted
 from ammd.io.formats.fcs import FcsSource
-from ammd.io.panel import Entry, Panel
+from ammd.io.panels import matching
+from ammd.io.panels.panel import Entry, Panel
 from ammd.io.source import Rows, Source
 
 # No cytometer records more, and compensating or dividing by a cofactor cannot overflow below it.

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Unpack
 
-from ammd.io.choosing import draft_panel
 from ammd.io.cohort import list_samples
 from ammd.io.design import Columns
 from ammd.io.faults import Faults, quoted
-from ammd.io.panel import Panel, ReadOptions
+from ammd.io.panels.choosing import draft_panel
+from ammd.io.panels.panel import Panel, ReadOptions
 from ammd.io.quality import Quality
 from ammd.io.reading import settle
 from ammd.io.source import Source

@@ -38,7 +38,7 @@ _ROLES = {
     "background": r"bckg|^background$",
     "annotation": r"^(omiq)?(file|sample|cluster|orig(inal)?( row)?) ?(id|number|num|no|index)$"
     r"|^(ammd|flowsom|umap|(opt|t) ?sne) ?[ \d]"
-    r"|^(goodevents|remove from \w+)$",
+    r"|^(goodevents|remove from \w+|(meta)?cluster|label|population|batch|individual)$",
     "instrument record": r"^(sort|tray|plate|drop|classifier|roi) ?(decision|classifier|index|[xy]$|location"
     r"|result|enable|phase|id$|bits)|^(saturated(channels)?|sorted|row|column|protocol|regions|gates)\d*$"
     r"|^(eventlabel|indexsort|phaseoffset|waveformpresent|mergedtriggercount|reserved\d*|\w+flags?)$"

@@ -16,7 +16,7 @@ from ammd.io.filters import find_column
 from ammd.io.formats.arrays import AnnDataSource, FrameSource, NpySource
 from ammd.io.formats.cells import WORKBOOK_SUFFIXES
 from ammd.io.formats.fcs import FcsSource
-from ammd.io.panel import Panel
+from ammd.io.panels.panel import Panel
 from ammd.io.source import Source, Subset, evenly_spaced
 
 if TYPE_CHECKING:
@@ -78,9 +78,9 @@ def open_source(item: Any, draft: Panel, name: str | None = None) -> Source:
     path = Path(item)
     name = name or path.name
     try:
-        if not path.is_file():
+        if not (path.is_file() or path.is_dir()):
             raise ValueError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
-        match kind(path):
+        match "parquet" if path.is_dir() else kind(path):
             case found if path.suffix.lower() == ".gz" and found not in ("text", ""):
                 raise ValueError(f"{name} is compressed, and only text is read that way. Unpack it first.")
             case "fcs":

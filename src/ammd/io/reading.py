@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from ammd.io import matching, names
-from ammd.io.choosing import Weighting, as_list, choose_channels, choose_values, draft_panel
+from ammd.io import names
 from ammd.io.cloud import FileCloud
 from ammd.io.faults import Faults
 from ammd.io.opening import is_path, open_source, sample_names, split
-from ammd.io.panel import Panel, ReadOptions
+from ammd.io.panels import matching
+from ammd.io.panels.choosing import Weighting, as_list, choose_channels, choose_values, draft_panel
+from ammd.io.panels.panel import Panel, ReadOptions
 from ammd.io.quality import non_finite_warning
 from ammd.io.source import Source
 from ammd.parallel import single_threaded_blas, thread_map
@@ -65,6 +66,7 @@ def settle(
     complete = draft.entries and all(e.cofactor is not None and e.scale is not None for e in draft.used)
     if complete and draft.cytometry is not None and not overridden and not is_path(options.get("panel")):
         panel, found = draft, matching.mismatches(draft.entries, listed, by_detector=False)
+        found += ["A stored panel or model needs every one of its columns."] if found else []
     else:
         panel, found = choose_channels(listed, draft, options)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.introspect import opt_func_info
 
-from ammd.io.panel import Entry
+from ammd.io.panels.panel import Entry
 
 BLOCK_VALUES = 1 << 15  # so that a block stays in the cache between operations
 

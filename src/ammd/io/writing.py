@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from ammd.io.cloud import FileCloud
+from ammd.io.formats.arrays import AnnDataSource
 from ammd.io.formats.fcs import FcsSource
 from ammd.io.formats.keywords import read_datasets
 
@@ -68,13 +69,18 @@ def annotate_anndata(
     """Add `annotate(chunk)`'s results to the AnnData that the clouds came from, as `ammd_<key>`.
 
     Vectors go to `obs`, matrices to `obsm`, and `uns` to `uns["ammd"]`. A cell that no cloud holds gets
-    NaN, or 0 in a column of whole numbers.
+    NaN, or 0 in a column of whole numbers. Cells are found by name, so `adata` may have been sorted or cut.
     """
-    results = _per_event(clouds, annotate, np.nan)
-    if any(len(values) != adata.n_obs for values in results.values()):
-        raise ValueError("The clouds did not come from this AnnData: the numbers of cells differ.")
-    for name, values in results.items():
-        (adata.obs if values.ndim == 1 else adata.obsm)[name] = values
+    whole = clouds[0].source.whole
+    if not isinstance(whole, AnnDataSource):
+        raise ValueError(f"The clouds came from {whole.name}, and not from an AnnData.")
+    rows = np.arange(adata.n_obs)
+    if not (known := whole.obs_names).equals(adata.obs_names):
+        if not (known.is_unique and adata.obs_names.isin(known).all()):
+            raise ValueError("The clouds did not come from this AnnData: its cells cannot be found by name.")
+        rows = known.get_indexer(adata.obs_names)
+    for name, values in _per_event(clouds, annotate, np.nan).items():
+        (adata.obs if values.ndim == 1 else adata.obsm)[name] = values[rows]
     if uns is not None:
         adata.uns["ammd"] = dict(uns)
 

@@ -203,3 +203,13 @@ def test_opening_files_does_not_import_pandas(save, fcs, events):
         "assert 'pandas' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script, save(TEXT, "t.csv"), fcs(events)], check=True)
+
+
+def test_folder_of_parquet_parts_is_one_table(tmp_path):
+    for name, part in {"part-0": CLEAN[:2], "day=2/part-1": CLEAN[2:], "_temporary/part-2": CLEAN}.items():
+        (path := tmp_path / "week" / f"{name}.parquet").parent.mkdir(exist_ok=True)
+        part.to_parquet(path, index=False)
+    assert sorted(read_clouds([tmp_path / "week"])["week"]["width"]) == sorted(CLEAN["width"])
+    CLEAN[["width"]].to_parquet(tmp_path / "week/part-3.parquet")
+    with pytest.raises(ValueError, match=r"part-3\.parquet and part-1\.parquet have different columns"):
+        read_clouds([tmp_path / "week"])

@@ -166,6 +166,10 @@ class AnnDataSource(Source):
                 self._obs = io.read_elem(file["obs"])
         return self._obs
 
+    @property
+    def obs_names(self) -> pd.Index:
+        return self._table().index
+
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | ({"_obs": None, "_matrix": None} if self.path else {})
 

@@ -30,14 +30,17 @@ def read_cells(path: Path, *, limit: int | None = None) -> Cells:
 def read_table(path: Path, known: Collection[str], *, limit: int | None = None) -> Table | None:
     """The table whose header has a cell that folds to a `known` name, on whichever worksheet it is."""
     found = [
-        (sum(map(bool, row)), rows, index)
+        (sum(map(bool, row)), column, index, rows)
         for rows in _readings(path, limit, every_delimiter=True)
         for index, row in enumerate(rows[:_MOST_TITLE_ROWS])
-        if any(fold(cell) in known for cell in row)
+        for column, cell in enumerate(row)
+        if fold(cell) in known
     ]
     if not found:
         return None
-    _, rows, start = max(found, key=lambda candidate: candidate[0])  # a title may hold such a word too
+    # A title may hold such a word too. So may a row, but not in the column that the word heads.
+    best = max(found, key=lambda candidate: candidate[0])
+    *_, start, rows = [c for c in found if c[:2] == best[:2] and c[3] is best[3]][-1]
     header, body = rows[start], rows[start + 1 :]
     if body and all(len(row) == len(header) + 1 and row[-1] for row in body):
         header = ["", *header]  # R's write.table gives its row names no heading

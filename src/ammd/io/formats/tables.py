@@ -103,13 +103,12 @@ class TextSource(TableSource):
                 yield _without_empty_rows(batch)
 
     def _blocks(self) -> Iterator[np.ndarray]:
-        start, decimal, labels = 0, "", []
+        start, decimal = 0, ""
         for batch in filter(len, self._batches()):
             decimal = decimal or self._decimal_mark(batch)  # a file may start with whole numbers alone
             yield np.column_stack([self._numbers(batch, i, start, decimal or ".") for i in self._numeric])
             start, labels = start + len(batch), batch.column(0)
-        last = labels[-1].as_py() if start > 1 else ""
-        if _SUMMARY.fullmatch(last.strip()) and last not in labels[:-1].to_pylist():
+        if start > 1 and _SUMMARY.fullmatch(last := labels[-1].as_py()) and last not in labels[:-1].tolist():
             raise ValueError(f"The last row of {self.name}, {last!r}, sums up the others. Remove it.")
 
     def _decimal_mark(self, batch: pa.RecordBatch) -> str:
@@ -177,13 +176,25 @@ def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch.filter(pc.invert(empty))
 
 
+def _parts(folder: Path) -> list[Path]:
+    """The files of one table that Spark or Arrow wrote as a folder, but not the unfinished ones."""
+    parts = folder.rglob("*.parquet")
+    return sorted(p for p in parts if not any(name[0] in "._" for name in p.relative_to(folder).parts))
+
+
 class ParquetSource(TableSource):
     def __init__(self, path: Path, name: str) -> None:
         from pyarrow import parquet
 
         self.path, self.name = path.absolute(), name
-        with self._arrow_errors(), parquet.ParquetFile(path) as file:
-            schema = file.schema_arrow
+        self._parts = _parts(self.path) if path.is_dir() else [self.path]
+        if not self._parts:
+            raise ValueError(f"{path} is a folder with no Parquet file. Name the files in it.")
+        with self._arrow_errors():
+            schema, *others = map(parquet.read_schema, self._parts)
+        for part, other in zip(self._parts[1:], others, strict=True):
+            if other.names != schema.names:
+                raise ValueError(f"In {name}, {part.name} and {self._parts[0].name} have different columns.")
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
         self._open(
@@ -195,12 +206,14 @@ class ParquetSource(TableSource):
     def _batches(self) -> Iterator[pa.RecordBatch]:
         from pyarrow import parquet
 
-        with self._arrow_errors(), parquet.ParquetFile(self.path, buffer_size=1 << 20) as file:
-            yield from file.iter_batches(rows_per_chunk(len(self._columns)))
+        for part in self._parts:
+            with self._arrow_errors(), parquet.ParquetFile(part, buffer_size=1 << 20) as file:
+                yield from file.iter_batches(rows_per_chunk(len(self._columns)))
 
     def _blocks(self) -> Iterator[np.ndarray]:
         for batch in self._batches():
-            columns = (batch.column(index).cast(pa.float64(), safe=False) for index in self._numeric)
+            with self._arrow_errors():
+                columns = [batch.column(index).cast(pa.float64(), safe=False) for index in self._numeric]
             yield np.column_stack(
                 [np.from_dlpack(c.fill_null(np.nan) if c.null_count else c) for c in columns]
             )

@@ -10,15 +10,16 @@ from typing import Literal
 
 import numpy as np
 
-from ammd.io import matching, names
-from ammd.io.bookkeeping import without_bookkeeping
-from ammd.io.cofactors import choose_transforms
+from ammd.io import names
 from ammd.io.compensation import Unmixing, read_spillover
 from ammd.io.events import LARGEST, Events
 from ammd.io.faults import Faults, listed, quoted
 from ammd.io.formats.fcs import FcsSource
-from ammd.io.panel import Entry, Panel, ReadOptions
-from ammd.io.panel_file import read_panel
+from ammd.io.panels import matching
+from ammd.io.panels.bookkeeping import without_bookkeeping
+from ammd.io.panels.cofactors import choose_transforms
+from ammd.io.panels.file import read_panel
+from ammd.io.panels.panel import Entry, Panel, ReadOptions
 from ammd.io.source import Source, evenly_spaced
 
 # What is permuted later gets an equal say: samples in a cohort, rows in a test. One file alone has none.
@@ -93,7 +94,11 @@ def choose_channels(sources: Sequence[Source], draft: Panel, options: ReadOption
         )
     for obsm, layer in matrices:
         panel = replace(panel, obsm=obsm, layer=layer)
-    faults += matching.mismatches(entries, sources, by_detector=not draft.entries)
+    if mismatches := matching.mismatches(entries, sources, by_detector=not draft.entries):
+        advice = (
+            "Leave one out with --exclude, or give it an alias in the panel file that `ammd inspect` writes."
+        )
+        faults += [*mismatches, f"The columns do not match. {advice}"]
     with faults.gathered():
         panel.check()
     return panel, faults

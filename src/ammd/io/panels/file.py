@@ -10,7 +10,7 @@ from pathlib import Path
 from ammd.io import names
 from ammd.io.faults import Faults
 from ammd.io.formats import cells, numbers
-from ammd.io.panel import Entry, Panel
+from ammd.io.panels.panel import Entry, Panel
 
 _HEADER = ("marker", "use", "cofactor", "scale", "aliases", "detectors", "role")
 _CATALYST = {"antigen": "marker", "markerclass": "use", "fcscolname": "detectors"}

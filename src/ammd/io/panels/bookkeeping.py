@@ -8,8 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ammd.io import matching, names
-from ammd.io.panel import Entry
+from ammd.io import names
+from ammd.io.panels import matching
+from ammd.io.panels.panel import Entry
 from ammd.io.source import Source, Subset
 
 # Headings that R, pandas and people give to row numbers, and also to measurements.

@@ -10,7 +10,7 @@ from functools import lru_cache
 from ammd.io import names
 from ammd.io.faults import Faults, listed, quoted
 from ammd.io.names import Channel
-from ammd.io.panel import Entry
+from ammd.io.panels.panel import Entry
 from ammd.io.source import Source
 
 TEXT = "not numbers"
@@ -134,11 +134,6 @@ def mismatches(entries: tuple[Entry, ...], sources: Sequence[Source], *, by_dete
     for files_lacking, columns in by_files.items():
         faults.append(
             f"{quoted(columns)} {'is' if len(columns) == 1 else 'are'} missing from {listed(files_lacking)}."
-        )
-    if faults:
-        faults.append(
-            "The columns do not match. Leave one out with --exclude, or give it an alias in the panel file "
-            "that `ammd inspect` writes."
         )
     return faults
 

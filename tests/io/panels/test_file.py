@@ -5,7 +5,7 @@ from numpy.testing import assert_array_equal
 
 from ammd import read_cloud, read_clouds
 from ammd.io import open_clouds
-from ammd.io.panel_file import panel_text, read_panel
+from ammd.io.panels.file import panel_text, read_panel
 
 
 def test_written_panel_reads_instrument_files_as_before(shared, save):

@@ -9,10 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ammd.io import matching, names
+from ammd.io import names
 from ammd.io.faults import listed
 from ammd.io.formats.fcs import FcsSource
-from ammd.io.panel import Entry
+from ammd.io.panels import matching
+from ammd.io.panels.panel import Entry
 from ammd.io.source import Source
 
 MASS, CONVENTIONAL, SPECTRAL = 5.0, 150.0, 6000.0
