@@ -32,6 +32,19 @@ def student_scale(rng, n, effect):
     return x, y * (1 + effect)
 
 
+def student_tails(rng, n, effect):
+    """Gaussian against Student's t with the same covariance and 1 / effect degrees of freedom."""
+    x, y = rng.standard_normal((2, n, 5))
+    return x, y / np.sqrt(rng.chisquare(1 / effect, (n, 1)) / (1 / effect - 2)) if effect else y
+
+
+def strays(rng, n, effect):
+    centres = 4 * np.random.default_rng(1).standard_normal((4, 4))
+    x, y = rng.standard_normal((2, n, 4))
+    y[rng.random(n) < effect] *= 2.5
+    return x + centres[rng.integers(4, size=n)], y + centres[rng.integers(4, size=n)]
+
+
 def lognormal(rng, n, effect):
     x, y = rng.standard_normal((2, n, 6)) + 0.7 * rng.standard_normal((2, n, 1))
     y[:, 0] += effect
@@ -206,6 +219,8 @@ MORE_PROBLEMS = {
     for draw, n, effect in [
         (cauchy_shift, 200, 0.5),
         (student_scale, 200, 0.22),
+        (student_tails, 200, 0.125),
+        (strays, 300, 0.07),
         (lognormal, 200, 0.38),
         (rare_far, 400, 0.03),
         (rare_inside, 400, 0.04),

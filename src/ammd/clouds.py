@@ -109,6 +109,7 @@ def as_cloud(sample: Any, name: str) -> Cloud:
     """Wrap an array, list or DataFrame of rows. A 1-D input is one column."""
     if isinstance(sample, Cloud):
         return sample
+    _refuse_anndata(sample, name)
     columns = tuple(sample.columns) if hasattr(sample, "columns") else None
     if columns and (repeated := [column for column, count in Counter(columns).items() if count > 1]):
         raise ValueError(f"{name} has several columns named {_listed(repeated)}.")
@@ -129,6 +130,14 @@ def as_cloud(sample: Any, name: str) -> Cloud:
     if 0 in sample.shape:
         raise ValueError(f"{name} is empty: it has {sample.shape[0]} rows and {sample.shape[1]} columns.")
     return ArrayCloud(sample, name, columns)
+
+
+def _refuse_anndata(sample: Any, name: str) -> None:
+    if hasattr(sample, "obsm"):
+        raise ValueError(
+            f'{name} is an AnnData. Pass one of its matrices, such as adata.obsm["X_pca"], '
+            "or study its samples with ammd.compare(adata, sample=..., group=...)."
+        )
 
 
 def _to_numbers(sample: Any, name: str, columns: Columns | None) -> np.ndarray:
@@ -167,6 +176,7 @@ def match_columns(cloud: Cloud, columns: Columns | None, n_columns: int, owner: 
 
 def as_clouds(samples: Mapping[Any, Any] | Sequence[Any]) -> list[Cloud]:
     """Wrap several samples and give them one order of columns. A mapping's keys name them."""
+    _refuse_anndata(samples, "The input")
     if isinstance(samples, Mapping):
         clouds = [as_cloud(sample, str(name)) for name, sample in samples.items()]
     elif hasattr(samples, "columns") or isinstance(samples, str | Cloud):

@@ -23,9 +23,13 @@ _PREFIX = "ammd-worker"
 
 def thread_count() -> int:
     """The threads that the caller may use: one inside a worker, whose siblings have the rest."""
-    import numba
-
-    return 1 if threading.current_thread().name.startswith(_PREFIX) else numba.get_num_threads()
+    if threading.current_thread().name.startswith(_PREFIX):
+        return 1
+    # Numba is slow to import, and a reader of files has no other need of it.
+    if ask := getattr(sys.modules.get("numba"), "get_num_threads", None):
+        return ask()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return int(os.environ.get("NUMBA_NUM_THREADS") or cores or 1)
 
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -254,3 +254,16 @@ def test_the_test_imports_no_reader_or_plotting_library():
         "print({'pandas', 'matplotlib', 'sklearn', 'flowio', 'torch', 'ammd.io'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
+
+
+def test_heavier_tails_are_found_at_equal_variance(rng):
+    x, y = rng.standard_normal((2, 600, 5))
+    result = ammd.two_sample_test(x, y / np.sqrt(rng.chisquare(6, (600, 1)) / 4), rng=0)
+    assert (result.pvalue, result.scale) == (0.001, "the weight of the tails")
+
+
+def test_of_many_pairs_only_the_rarer_verdict_is_printed(rng):
+    samples = rng.standard_normal((6, 40, 1)) + np.array([0, 0, 4, 8, 12, 16])[:, None, None]
+    printed = str(ammd.k_sample_test(*samples, rng=0))
+    assert "14 of the 15 pairs differ" in printed
+    assert printed.endswith("adjustment.\n  sample 0 and sample 1: " + printed.rsplit(": ", 1)[1])

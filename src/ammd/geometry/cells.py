@@ -20,13 +20,17 @@ class Cells(NamedTuple):
         """Each point's likeliest cell."""
         if len(self.counts) == 1:
             return np.zeros(len(points), np.intp)
+        return self.costs(points).argmin(axis=0)
+
+    def costs(self, points: np.ndarray) -> np.ndarray:
+        """-2 log of each cell's share times its density, up to a constant, with shape (cells, points)."""
         roots = np.linalg.cholesky(self.covariances)
         factors = np.linalg.inv(roots)
         offsets = 2 * np.log(np.einsum("kii->ki", roots)).sum(axis=1) - 2 * np.log(self.counts)
         white = factors.reshape(-1, points.shape[1]) @ points.T
         white -= (factors @ self.means[:, :, None]).reshape(-1, 1)
         squares = np.square(white, out=white).reshape(*self.means.shape, -1).sum(axis=1)
-        return (squares + offsets[:, None]).argmin(axis=0)
+        return squares + offsets[:, None]
 
 
 def one_cell(points: np.ndarray, steps: np.ndarray) -> Cells:

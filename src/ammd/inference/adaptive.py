@@ -18,6 +18,7 @@ from ammd.inference.views.cells import CellView
 from ammd.inference.views.columns import ColumnView
 from ammd.inference.views.lumps import LumpView
 from ammd.inference.views.neighbourhoods import N_REFERENCES, NeighbourhoodView
+from ammd.inference.views.tails import TailView
 
 _SHAPING_ROWS = 2048  # enough for covariances; only the search for rare points uses the whole pool
 _MOST_POOL_VALUES = 1 << 21
@@ -39,7 +40,7 @@ class Views:
         steps, few = coordinates.steps, points[:_SHAPING_ROWS]
         rows, lumps = spread_out(points, N_REFERENCES, rng), find_lumps(points, steps)
         cells, gain = find_cells(few, points[rows], steps)
-        others: list[View] = [LumpView(lumps)] if lumps else []
+        others: list[View] = [TailView.fit(few, cells), *([LumpView(lumps)] if lumps else [])]
         if len(cells.counts) > 1 and gain > 0:
             others.append(CellView(cells, gain / (gain + len(few))))
         rows = np.array([*rows[: N_REFERENCES - len(lumps)], *(lump.row for lump in lumps)])
@@ -67,7 +68,7 @@ class Survey:
     @classmethod
     def of(cls, clouds: Sequence[Cloud], units: Units, rng: np.random.Generator) -> "Survey":
         size = min(
-            1024 + int(units.rows.sum()) // 12, 8192, max(512, _MOST_POOL_VALUES // clouds[0].n_columns)
+            4096 + int(units.rows.sum()) // 32, 8192, max(512, _MOST_POOL_VALUES // clouds[0].n_columns)
         )
         views = Views.fit(units.pool(clouds, size, rng), rng)
         sums = units.sums(clouds, views.sums)

@@ -14,6 +14,8 @@ from ammd.inference.limit import limit_pvalue
 from ammd.inference.scores import Battery, Fusion
 from ammd.words import ALPHA, counted, joined, p_equals, p_value, percent
 
+_LISTED_PAIRS = 10  # of more, only those with the rarer verdict are printed
+
 
 class Pair(NamedTuple):
     """Two of the samples, tested on their own rows. The adjustment is family-wise, over all pairs."""
@@ -116,12 +118,19 @@ class TestResult:
         if found:
             lines += [f"The evidence is strongest in {self.scale}.", *self._where()]
         if len(self.pairs) > 1:
-            lines.append("Pairs, with adjusted p-values:")
-            lines += [
-                f"  {first} and {second}: {'differ' if p <= ALPHA else 'no difference found'}, {p_equals(p)}"
-                for first, second, _, p in self.pairs
-            ]
+            lines += self._pairs()
         return "\n".join([*lines, *self.notes])
+
+    def _pairs(self) -> list[str]:
+        heading, shown = "Pairs, with adjusted p-values:", list(self.pairs)
+        if len(shown) > _LISTED_PAIRS:
+            differing = [pair for pair in shown if pair.pvalue_adjusted <= ALPHA]
+            shown = min(differing, [pair for pair in shown if pair not in differing], key=len)
+            heading = f"{len(differing)} of the {len(self.pairs)} pairs differ, after adjustment."
+        return [heading] + [
+            f"  {first} and {second}: {'differ' if p <= ALPHA else 'no difference found'}, {p_equals(p)}"
+            for first, second, _, p in shown
+        ]
 
     def _where(self) -> list[str]:
         found = self.differences

@@ -27,6 +27,11 @@ def breadth(n_columns: int) -> float:
     return min(n_columns, 32) / 4
 
 
+def slow_breadth(n_columns: int) -> float:
+    """`breadth`, but growing only as its root past four columns."""
+    return min(breadth(n_columns), breadth(n_columns) ** 0.5)
+
+
 def inverse_spreads(blocks: np.ndarray) -> np.ndarray:
     """1 / each feature's standard deviation, or 0 for a constant one."""
     spreads = np.sqrt(np.square(blocks).mean(axis=0))

@@ -49,7 +49,7 @@ class CellView:
         if count == 1:
             scores = [
                 Score("the centre of the whole cloud", 1.7 * max(wide, 0.75) * wide**0.8, centre.ravel()),
-                Score("the size of the whole cloud", 2.4, radius.ravel()),
+                Score("the size of the whole cloud", 2.1, radius.ravel()),
             ]
             if self.n_products:
                 scores.append(Score("the shape of the whole cloud", 2.4, place.ravel()))

@@ -11,7 +11,7 @@ from ammd.geometry.coordinates import Placed
 from ammd.geometry.covariances import local_kernel, reach
 from ammd.geometry.pool import Pool
 from ammd.inference.scores import Score
-from ammd.inference.views.base import Reading, breadth, inverse_spreads, smooth_whitener
+from ammd.inference.views.base import Reading, breadth, inverse_spreads, slow_breadth, smooth_whitener
 from ammd.kernel.compiled import embed, unit_sums
 from ammd.kernel.definition import Band, Kernel
 
@@ -28,8 +28,8 @@ class _Width(NamedTuple):
     growth: float  # the weight's exponent on the breadth
 
 
+_NARROWEST = 0.012  # the first band's share; so small a neighbourhood is scored on its own, not with the rest
 _WIDTHS = (
-    _Width(0.012, N_REFERENCES, 0.15, 0.3, 0),
     _Width(0.04, N_REFERENCES, 0.015, 0.9, 0.5),
     _Width(0.14, 64, 0.15, 1.6, 0),
     _Width(0.4, 64, 0.015, 1.5, -0.45),
@@ -52,7 +52,8 @@ class NeighbourhoodView:
         size, width = points.shape
         pool = Pool(points, np.zeros(width), np.ones(width))
         kernel = local_kernel(pool, references, max(_NEIGHBOURS, 4 * width / size))
-        bands = [Band(1 / reached) for reached in reach(kernel, points, [each.share for each in _WIDTHS])]
+        shares = [_NARROWEST, *(each.share for each in _WIDTHS)]
+        bands = [Band(1 / reached) for reached in reach(kernel, points, shares)]
         dependence = np.zeros(len(kernel))
         if width > 1:
             single, apart = kernel.with_bands(bands[_DEPENDENCE_BAND]), np.tile(points, (_SHUFFLES, 1))
@@ -65,10 +66,12 @@ class NeighbourhoodView:
 
     def read(self, blocks: np.ndarray) -> Reading:
         """The first scores are those of the bands, in order."""
-        count, wide = len(self.kernel), breadth(self.kernel.references.shape[1])
+        count, n_columns = self.kernel.references.shape
+        wide, each = breadth(n_columns), np.arange(count)[:, None]
         trust = (0.6 + 0.5 * self.belief) / wide + 0.25 + self.belief * (wide > 2) * wide / 4
-        matrices, scores, start = [], [], 0
-        for band, width in enumerate(_WIDTHS):
+        matrices, start = [], count
+        scores = [Score("a few small neighbourhoods", 1.6 * slow_breadth(n_columns), each, 1 / max(count, 2))]
+        for band, width in enumerate(_WIDTHS, 1):
             values = blocks[:, band * count : (band + 1) * count][:, : width.n_references]
             matrix, weight = smooth_whitener(values, width.ridge), width.weight * wide**width.growth * trust
             if band == _DEPENDENCE_BAND and self.dependence.any():
@@ -83,9 +86,10 @@ class NeighbourhoodView:
         if self.dependence.any():
             last = scores[_DEPENDENCE_BAND].features[-1:]
             scores.append(Score("the dependence between columns", 2.5 / wide**1.45, last))
-        return Reading(partial(_whiten, matrices), scores)
+        return Reading(partial(_whiten, inverse_spreads(blocks[:, :count]), matrices), scores)
 
 
-def _whiten(matrices: list[np.ndarray], sums: np.ndarray) -> np.ndarray:
-    bands = np.split(sums, len(matrices), axis=1)
-    return np.hstack([band[:, : len(matrix)] @ matrix for band, matrix in zip(bands, matrices, strict=True)])
+def _whiten(scales: np.ndarray, matrices: list[np.ndarray], sums: np.ndarray) -> np.ndarray:
+    narrowest, *bands = np.split(sums, 1 + len(matrices), axis=1)
+    mixed = (band[:, : len(matrix)] @ matrix for band, matrix in zip(bands, matrices, strict=True))
+    return np.hstack([narrowest * scales, *mixed])
