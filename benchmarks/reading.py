@@ -1,4 +1,4 @@
-"""Read a large FCS file with ammd and with FlowIO, and embed it in bounded memory.
+"""Read a large FCS file and many small ones with ammd and with FlowIO, and embed in bounded memory.
 
 Each figure is the best of a few fresh processes, with the file in the page cache.
 Run: python benchmarks/reading.py
@@ -17,6 +17,7 @@ import numpy as np
 
 N_MARKERS = 17
 CHUNK_EVENTS = 100_000
+N_TUBES, TUBE_EVENTS = 359, 2000
 
 
 def write_file(path, n_events, byte_order):
@@ -43,11 +44,11 @@ def write_file(path, n_events, byte_order):
     text = "/" + "".join(f"{name}/{value}/" for name, value in keywords.items())
     offsets = (58, 57 + len(text), *((start, end) if end < 10**8 else (0, 0)), 0, 0)
     header = "FCS3.1    " + "".join(f"{offset:8}" for offset in offsets)
-    events = 150 * np.sinh(rng.normal(2, 1.5, (CHUNK_EVENTS, len(detectors))))
+    events = 150 * np.sinh(rng.normal(2, 1.5, (min(CHUNK_EVENTS, n_events), len(detectors))))
     with path.open("wb") as file:
         file.write((header + text).ljust(start).encode())
         for first in range(0, n_events, CHUNK_EVENTS):
-            events[:, -1] = first + np.arange(CHUNK_EVENTS)
+            events[:, -1] = first + np.arange(len(events))
             file.write(events[: n_events - first].astype(">f4" if byte_order == "big" else "<f4").data)
 
 
@@ -62,11 +63,19 @@ def tasks():
         (cloud,) = open_clouds([path])[1]
         return ammd.CloudEmbedding(rng=0).fit([cloud]).transform([cloud])
 
+    def by_flowio(path):
+        return flowio.FlowData(path).as_array(preprocess=False)
+
+    def tubes(path):
+        return sorted(Path(path).with_suffix("").glob("*.fcs"))
+
     return {
-        "FlowIO, stored values": lambda path: flowio.FlowData(path).as_array(preprocess=False),
+        "FlowIO, stored values": by_flowio,
         "ammd, stored values": lambda path: ammd.read_cloud(path, preprocess=False),
         "ammd, compensated and transformed": ammd.read_cloud,
         "ammd, embedded": embed,
+        f"FlowIO, {N_TUBES} small files, stored values": lambda path: list(map(by_flowio, tubes(path))),
+        f"ammd, {N_TUBES} small files, compensated and transformed": lambda p: ammd.read_clouds(tubes(p)),
     }
 
 
@@ -95,6 +104,10 @@ def main():
         small, large = Path(folder, "small.fcs"), Path(folder, "large.fcs")
         write_file(small, 200, options.byte_order)
         write_file(large, int(options.gigabytes * 1e9 / (4 * (N_MARKERS + 3))), options.byte_order)
+        for path, count in (small, 1), (large, N_TUBES):
+            path.with_suffix("").mkdir()
+            for number in range(count):
+                write_file(path.with_suffix("") / f"{number}.fcs", TUBE_EVENTS, options.byte_order)
         print("| Task | Seconds | CPU seconds | MB beyond the imports |\n|---|---|---|---|")
         seconds = {}
         for name in tasks():

@@ -64,6 +64,9 @@ def test_cells_are_found_by_name(rng):
     clouds, first = open_clouds([adata])[1], lambda cells: {"first": cells[:, 0]}
     annotate_anndata(later := adata[rng.permutation(20)[:15]].copy(), clouds, first)
     assert (later.obs["ammd_first"] == later.X[:, 0]).all()
+    annotate_anndata(adata, open_clouds([adata[5:]])[1], first)
+    assert adata.obs["ammd_first"][:5].isna().all()
+    assert (adata.obs["ammd_first"][5:] == adata.X[5:, 0]).all()
     later.obs_names = "other " + later.obs_names
     with pytest.raises(ValueError, match="cannot be found by name"):
         annotate_anndata(later, clouds, first)

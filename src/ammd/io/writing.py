@@ -69,18 +69,22 @@ def annotate_anndata(
     """Add `annotate(chunk)`'s results to the AnnData that the clouds came from, as `ammd_<key>`.
 
     Vectors go to `obs`, matrices to `obsm`, and `uns` to `uns["ammd"]`. A cell that no cloud holds gets
-    NaN, or 0 in a column of whole numbers. Cells are found by name, so `adata` may have been sorted or cut.
+    NaN, or 0 in a column of whole numbers. Cells are found by name, so `adata` may be sorted, or a part or
+    the whole of what was read.
     """
     whole = clouds[0].source.whole
     if not isinstance(whole, AnnDataSource):
         raise ValueError(f"The clouds came from {whole.name}, and not from an AnnData.")
     rows = np.arange(adata.n_obs)
     if not (known := whole.obs_names).equals(adata.obs_names):
-        if not (known.is_unique and adata.obs_names.isin(known).all()):
+        nested = adata.obs_names.isin(known).all() or known.isin(adata.obs_names).all()
+        if not (nested and known.is_unique and adata.obs_names.is_unique):
             raise ValueError("The clouds did not come from this AnnData: its cells cannot be found by name.")
         rows = known.get_indexer(adata.obs_names)
     for name, values in _per_event(clouds, annotate, np.nan).items():
-        (adata.obs if values.ndim == 1 else adata.obsm)[name] = values[rows]
+        values = values[rows]
+        values[rows < 0] = _blank(values, np.nan)
+        (adata.obs if values.ndim == 1 else adata.obsm)[name] = values
     if uns is not None:
         adata.uns["ammd"] = dict(uns)
 
@@ -122,6 +126,10 @@ def _created(target: Path) -> BinaryIO:
         ) from None
 
 
+def _blank(values: np.ndarray, fill: float) -> str | float:
+    return "" if values.dtype.kind in "OUS" else fill if values.dtype.kind == "f" else 0
+
+
 def _per_event(
     clouds: Sequence[FileCloud], annotate: Annotate, fill: float, kept: str = ""
 ) -> dict[str, np.ndarray]:
@@ -137,10 +145,7 @@ def _per_event(
             for key, values in {**annotate(chunk), **dict.fromkeys(extra, np.ones(len(chunk)))}.items():
                 name, values = f"ammd_{key}", np.asarray(values)
                 if name not in results:
-                    text = values.dtype.kind in "OUS"
-                    blank = "" if text else fill if values.dtype.kind == "f" else 0
-                    results[name] = np.full(
-                        (n_events, *values.shape[1:]), blank, object if text else values.dtype
-                    )
+                    dtype = object if values.dtype.kind in "US" else values.dtype
+                    results[name] = np.full((n_events, *values.shape[1:]), _blank(values, fill), dtype)
                 results[name][places] = values
     return results

@@ -170,6 +170,7 @@ def test_empty_values_and_doubled_delimiters(fcs):  # flowCore 125
 
 
 def test_keywords():
+    assert parse_text(b"|$TOT|5||$PAR|3|") == {"$TOT": "5", "$PAR": "3"}
     assert parse_text(b"|$p1n| a |NAME|$FIL|$FIL|||x|||$CYT|last") == {
         "$P1N": "a", "NAME": "$FIL", "$FIL": "|x|", "$CYT": "last",
     }  # fmt: skip

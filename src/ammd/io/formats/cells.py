@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -24,14 +24,14 @@ class Table(NamedTuple):
 
 
 def read_cells(path: Path, *, limit: int | None = None) -> Cells:
-    return _readings(path, limit, every_delimiter=False)[0]
+    return next(_readings(path, limit), [])
 
 
 def read_table(path: Path, known: Collection[str], *, limit: int | None = None) -> Table | None:
     """The table whose header has a cell that folds to a `known` name, on whichever worksheet it is."""
     found = [
         (sum(map(bool, row)), column, index, rows)
-        for rows in _readings(path, limit, every_delimiter=True)
+        for rows in _readings(path, limit)
         for index, row in enumerate(rows[:_MOST_TITLE_ROWS])
         for column, cell in enumerate(row)
         if fold(cell) in known
@@ -50,15 +50,15 @@ def read_table(path: Path, known: Collection[str], *, limit: int | None = None) 
     return Table(rows[:start], header, [(row + [""] * len(header))[: len(header)] for row in body])
 
 
-def _readings(path: Path, limit: int | None, *, every_delimiter: bool) -> list[Cells]:
-    """The ways to see the file as rows: one for each worksheet, or for each delimiter."""
+def _readings(path: Path, limit: int | None) -> Iterator[Cells]:
+    """The ways to see the file as rows: one for each worksheet, or for each delimiter, likeliest first."""
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
-        return _worksheets(path)
+        yield from _worksheets(path)
+        return
     with delimited.text_lines(path) as file:
         lines = [unicodedata.normalize("NFC", line) for line in islice(file, limit)]
-        likeliest = delimited.find_delimiter(lines[:200], "\t;,|")
-        others = [other for other in ",;\t" if other != likeliest and every_delimiter]
-        return [[cells for _, cells in delimited.split(lines, each)] for each in (likeliest, *others)]
+        for delimiter in dict.fromkeys(delimited.find_delimiter(lines[:200], "\t;,|") + ",;\t"):
+            yield [cells for _, cells in delimited.split(lines, delimiter)]
 
 
 def _worksheets(path: Path) -> list[Cells]:

@@ -126,13 +126,13 @@ def parse_text(segment: bytes) -> dict[str, str]:
     keywords: dict[str, str] = {}
     at, count = 1, len(tokens)
     while at + 1 < count:
-        # A delimiter that a writer failed to double would swap every later name with its value.
+        # One delimiter too few or too many would swap every later name with its value.
         stray = tokens[at][:1] != "$" and _STANDARD.fullmatch(tokens[at + 1])
         if stray and keywords and at + 2 < count and tokens[at + 2][:1] != "$":
-            keywords[next(reversed(keywords))] += delimiter + tokens[at]
+            keywords[next(reversed(keywords))] += tokens[at] and delimiter + tokens[at]
             at += 1
         end = at + 2
-        while end + 1 < count and not tokens[end]:
+        while end + 1 < count and not tokens[end] and not _STANDARD.fullmatch(tokens[end + 1]):
             end += 2
         keywords[tokens[at].strip().upper()] = delimiter.join(tokens[at + 1 : end : 2]).strip(" \t\r\n\0")
         at = end
