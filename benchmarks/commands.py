@@ -1,6 +1,6 @@
 """Time the commands beside their peers, and print Markdown tables.
 
-    python benchmarks/commands.py [start] [cohort] [scaling]
+    python benchmarks/commands.py [start] [cohort] [scaling] [--files N] [--cells N]
 
 `cohort` needs the `flowsom` package, and takes a few minutes, nearly all of them FlowSOM's.
 """
@@ -20,8 +20,7 @@ import numpy as np
 import ammd
 from ammd.simulate import COFACTOR, simulate_marrow, write_marrow
 
-AMMD = str(Path(sys.executable).with_name("ammd"))
-FILES, CELLS = 359, 30_000
+AMMD = Path(sys.executable).with_name("ammd")
 
 
 def seconds(*command):
@@ -44,7 +43,7 @@ def write_cohort(folder, n_files, n_cells):
     return folder / "samples.csv"
 
 
-def start(scratch):
+def start(scratch, *_):
     write_cohort(scratch / "small", 2, 500)
     files = [scratch / "small" / f"{number}.fcs" for number in (0, 1)]
     for file in files:
@@ -90,8 +89,8 @@ def pairwise_mmd_seconds(files):
     return (time.perf_counter() - start) / 9 * len(files) * (len(files) - 1) / 2
 
 
-def cohort(scratch):
-    sheet = write_cohort(scratch / "cohort", FILES, CELLS)
+def cohort(scratch, n_files, n_cells):
+    sheet = write_cohort(scratch / "cohort", n_files, n_cells)
     files = sorted(sheet.parent.glob("*.fcs"))
     command = [AMMD, "compare", sheet, "--group", "group", "--out"]
     ours = np.median([seconds(*command, scratch / f"out{run}") for run in range(4)][1:])
@@ -102,7 +101,7 @@ def cohort(scratch):
         "Reading, and FlowSOM trained on a million cells": flowsom_seconds(files, 1_000_000),
         "Pairwise exact MMD (`ammd.mmd`, scaled up)": pairwise_mmd_seconds(files),
     }
-    print(f"| {FILES} files of {CELLS:,} cells | Seconds | Times as long |\n|---|---|---|")
+    print(f"| {n_files} files of {n_cells:,} cells | Seconds | Times as long |\n|---|---|---|")
     for name, taken in rows.items():
         print(f"| {name} | {taken:,.1f} | {taken / ours:,.1f} |")
 
@@ -122,14 +121,15 @@ def stages(warm_up, sheet):
     print(json.dumps([embedded[-1] - start, time.perf_counter() - embedded[-1], peak]))
 
 
-def scaling(scratch):
+def scaling(scratch, most_files, fewest_cells):
     warm_up = write_cohort(scratch / "warm", 16, 500)
     print(
         "| Files | Cells in each | Reading and embedding (s) | Times the first | K x K steps and report (s) "
         "| Peak memory (MB) |\n|---|---|---|---|---|---|"
     )
     first = None
-    for n_files, n_cells in (36, CELLS), (360, CELLS), (36, 10 * CELLS):
+    few = round(most_files / 10)
+    for n_files, n_cells in (few, fewest_cells), (10 * few, fewest_cells), (few, 10 * fewest_cells):
         sheet = write_cohort(scratch / f"{n_files}x{n_cells}", n_files, n_cells)
         printed = subprocess.check_output([sys.executable, __file__, "--stages", warm_up, sheet])
         embedding, rest, peak = json.loads(printed)
@@ -144,6 +144,8 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (start, cohort, scaling)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    parser.add_argument("--files", type=int, default=359)
+    parser.add_argument("--cells", type=int, default=30_000)
     parser.add_argument("--stages", nargs=2, type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.stages:
@@ -151,5 +153,5 @@ if __name__ == "__main__":
     else:
         with tempfile.TemporaryDirectory() as scratch:
             for name in arguments.parts:
-                parts[name](Path(scratch))
+                parts[name](Path(scratch), arguments.files, arguments.cells)
                 print(flush=True)

@@ -41,6 +41,9 @@ def test_the_demo_finds_the_blasts_and_its_model_classifies(run, rng):
     assert [record["label"] for record in records[:2]] == ["AML", "healthy"]
     assert [record["novel"] for record in records] == [False, False, True]
     assert sum(records[0]["probabilities"].values()) == pytest.approx(1)
+    blasts = records[0]["regions"][0]
+    assert blasts["share"] == pytest.approx(0.08, abs=0.02)
+    assert blasts["log_odds"] > 0 < blasts["usual_shares"]["healthy"] < 0.02
     assert len(json.loads(run("predict", "ammd-demo", "ammd-demo/data/samples.csv", "--json").out)) == 40
     text = run("predict", "ammd-demo", *files)
     assert "CD34 high" in text.out
@@ -74,6 +77,7 @@ def test_a_folder_gives_a_map_and_no_classifier(run, sheet):
         (["--group", "diagnosis", "--batch", "diagnosis"], "confounded"),
         (["--group", "diagnosis", "--case", "CML"], "CML"),
         (["--case", "AML"], "--group"),
+        (["--device", "abacus"], "abacus"),
     ],
 )
 def test_a_bad_design_is_named_and_nothing_is_written(run, sheet, flags, cause):

@@ -1,8 +1,11 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 import ammd
 from ammd.simulate import simulate_marrow, write_marrow
@@ -91,6 +94,33 @@ def test_bad_input_is_named(run, tables, content, flags, cause):
     result = run("test", "a.csv", "bad.csv", *flags)
     assert (result.status, result.out) == (2, "")
     assert cause in result.err
+
+
+def test_columns_that_were_not_compared_are_in_the_result(run, tables):
+    for name in "ab":
+        tables[name].assign(country=name).to_csv(f"{name}.csv", index=False)
+    assert "Not compared: country." in run("test", "a.csv", "b.csv").out
+    assert list(json.loads(run("test", "a.csv", "b.csv", "--json").out)["left_out"]) == ["country"]
+
+
+def test_a_time_series_is_warned_of_once_and_tested_in_blocks_when_declared(run, rng):
+    series = [pd.DataFrame({"x": lfilter([1], [1, -0.8], rng.normal(size=1500))}) for _ in range(2)]
+    for name, table in zip("ab", series, strict=True):
+        table.to_csv(f"{name}.csv", index=False)
+    plain = run("test", "a.csv", "b.csv")
+    assert (plain.err.count("--dependent"), plain.out.count("--dependent")) == (1, 0)
+    for flags, options in (["--dependent"], {"dependent": True}), (["--delays", 1], {"delays": 1}):
+        printed = json.loads(run("test", "a.csv", "b.csv", *flags, "--json", "--report", "r.html").out)
+        expected = ammd.two_sample_test(*series, rng=0, **options)
+        assert (printed["pvalue"], printed["block_length"]) == (expected.pvalue, expected.block_length)
+        assert printed["warnings"] == []
+
+
+def test_a_reader_that_stops_early_does_not_look_like_drift(run, tables):
+    command = [sys.executable, "-m", "ammd", "test", "a.csv", "b.csv", "--fail-at", "0.01"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        process.stdout.close()
+    assert process.returncode == 0
 
 
 def test_one_file_is_too_few(run, tables):

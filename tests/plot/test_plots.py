@@ -94,6 +94,19 @@ def test_a_test_s_figure_has_four_panels_even_for_constant_data(rng, shape, spre
     assert [bool(panel.axes) for panel in figure.subfigs] == [True] * 4
 
 
+def test_a_near_copy_of_the_first_column_is_not_plotted_against_it(rng):
+    x, z, noise = rng.normal(size=(3, 400))
+    table = pd.DataFrame({"area": x, "height": x + noise / 20, "other": z})
+    axes = ammd.two_sample_test(table[:200], table[200:] + np.array([1, 1, 0]), rng=0).plot("witness").axes[0]
+    assert axes.get_ylabel() == "other"
+
+
+def test_histograms_give_each_sample_s_share_of_each_value():
+    result = ammd.two_sample_test([0] * 30 + [1] * 10, [0] * 10 + [1] * 40, rng=0)
+    steps = result.plot("histograms").axes[0].patches
+    assert [list(step.get_data().values) for step in steps] == [[75, 25], [20, 80]]
+
+
 def test_only_a_column_with_a_long_tail_gets_an_arcsinh_axis(rng):
     X, Y = (np.column_stack([rng.lognormal(3, 2, 300), rng.normal(50, 9, 300)]) for _ in range(2))
     result = ammd.two_sample_test(X, Y, rng=0)

@@ -1,13 +1,16 @@
 """The reports in a real browser, on a study in which every name is hostile."""
 
 import csv
+import io
 import json
+import re
 import shutil
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.image import imread
 
 import ammd
 from ammd.workflow.samples import compare_files
@@ -59,7 +62,12 @@ def visit(browser, folder):
 
 
 def picture(page):
-    return page.locator("canvas").first.evaluate("canvas => canvas.toDataURL()")
+    return page.locator(".panel svg").first.inner_html()
+
+
+def red_pixels(element):
+    pixels = imread(io.BytesIO(element.screenshot()))
+    return (pixels[..., 0] > pixels[..., 2] + 0.2).sum()
 
 
 @pytest.mark.parametrize("name", ["out/report.html", "test.html"])
@@ -83,6 +91,25 @@ def test_a_region_s_link_shows_its_cells(visit):
     link.click()
     assert page.inner_text("[name=only] option:checked").endswith(link.inner_text())
     assert picture(page) != before
+
+
+def test_the_cells_are_drawn_and_can_be_saved(visit):
+    page = visit("out/report.html")
+    assert red_pixels(page.locator(".panel svg").first) > 2000
+    with page.expect_download() as download:
+        page.get_by_text("Save as SVG").first.click()
+    saved = ElementTree.parse(download.value.path()).getroot()
+    assert saved.tag == "{http://www.w3.org/2000/svg}svg"
+    assert {MARKERS[0], f"more in {IMAGE}"} <= set(saved.itertext())
+
+
+def test_each_region_shows_every_sample_s_share(visit, folder):
+    strips = visit("out/report.html").locator(".strip svg")
+    shares = pd.read_csv(folder / "out/tables/region_shares.csv", index_col=0)
+    assert strips.count() == shares.shape[1]
+    assert red_pixels(strips.first) > 10
+    across = np.sort(np.array(re.findall(r"M(\d+)", strips.first.inner_html()), int))
+    assert across - 3 == pytest.approx(np.sort(150 * shares["region_1"] / shares["region_1"].max()), abs=0.51)
 
 
 def test_each_point_is_named_and_can_be_followed(visit, folder):

@@ -46,6 +46,36 @@ def test_results_go_into_an_anndata_only_when_asked_and_it_can_be_saved(adata, t
     assert adata.uns["ammd"]["pvalue"] == study.pvalue == 2 / 252
 
 
+def test_results_follow_the_cells_of_a_sorted_anndata(adata):
+    analysis, turned = compare(adata), adata[::-1].copy()
+    analysis.annotate(adata)
+    analysis.annotate(turned)
+    pd.testing.assert_frame_equal(turned.obs, adata.obs[::-1])
+    assert (turned.obsm["ammd_map"] == adata.obsm["ammd_map"][::-1]).all()
+
+
+def test_a_column_is_asked_for_by_name(adata):
+    with pytest.raises(ValueError, match="group= takes the name of a column"):
+        ammd.compare(adata, sample="tube", group=adata.obs["arm"])
+
+
+def test_without_groups_the_answer_names_the_columns_that_could_give_some(cells):
+    assert "give --group and a column: arm." in ammd.compare(cells, sample="tube", rng=0).answer.lead
+
+
+def test_two_samples_get_their_distance_and_no_claim_about_clusters(cells, tmp_path):
+    analysis = ammd.compare(cells[cells["tube"].isin(["t0", "t9"])], sample="tube", rng=0, out=tmp_path)
+    assert analysis.answer.headline.endswith(f"t0 and t9 is {analysis.study.distances.iat[0, 1]:.2g}.")
+
+
+@pytest.mark.parametrize(
+    ("who", "flagged"), [("abcdeabcde", True), ("abcdefghaa", False), ("ababababab", False)]
+)
+def test_a_column_that_looks_like_subjects_is_flagged(cells, who, flagged):
+    cells["who"] = [who[int(tube[1:])] for tube in cells["tube"]]
+    assert ["'who'" in flag for flag in compare(cells).flags] == [True] * flagged
+
+
 def test_an_h5ad_is_copied_with_the_same_results_and_left_as_it_was(adata, tmp_path):
     import anndata
 
@@ -87,9 +117,9 @@ def test_fcs_copies_keep_the_events_and_add_the_results(tmp_path):
 @pytest.mark.parametrize(
     ("groups", "headline"),
     [
-        (lambda n: n / 10, "The cells change with arm"),
+        (lambda n: n / 10, "The cells vary with arm"),
         (lambda n: n < 5, "arm True and arm False"),
-        (lambda n: "xxxxxyyzzz"[n], "samples differ"),
+        (lambda n: "xxxxxyyzzz"[n], "The cells vary with arm"),
         (lambda n: "xy"[n % 2], "No clear difference between"),
     ],
     ids=["outcome", "coded", "three", "null"],

@@ -70,7 +70,11 @@ def run_test(
         say(str(result))
     if report is not None:
         note(f"Report: {report}")
-    if fail_at is not None and result.pvalue <= fail_at:
+    if fail_at is None:
+        return
+    if result.pvalue <= fail_at:
+        note(f"The check fails: p is at most {fail_at:g}.")
         raise Exit(DIFFERENT)
-    if fail_at is not None and result.at_floor:
+    note(f"The check passes: p is above {fail_at:g}.")
+    if result.at_floor:
         warn(f"These samples are too small for the p-value ever to reach {fail_at:g}.")

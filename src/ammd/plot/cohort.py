@@ -19,7 +19,7 @@ from ammd.plot.common import (
     draw_ranking,
     draw_witness,
 )
-from ammd.plot.marks import sample_categories
+from ammd.plot.marks import OUTCOME, is_outcome, main_column, sample_categories
 from ammd.plot.network import draw_distances, draw_map
 from ammd.plot.regions import cell_regions, draw_profiles, draw_regions, first_regions
 from ammd.plot.style import (
@@ -39,14 +39,14 @@ if TYPE_CHECKING:
     from ammd.cohort.study import Study
 
 
-def plot_study(study: Study, kind: str | None = None, **options: Any) -> Figure:
+def plot_study(study: Study, kind: str | None = None, *, outcome: str = OUTCOME, **options: Any) -> Figure:
     """Draw one view of a study; by default, the main ones in one figure.
 
     The kinds are "map" (with `color=` "group", "batch", "subject" or "cluster"), "distances", "profiles",
     "regions" (with `regions=` their numbers) and "cells" (with `x=` and `y=` two markers). Groups add
-    "witness" (with `x=` and `y=`), "null", "markers" and "roc".
+    "witness" (with `x=` and `y=`), "null", "markers" and "roc". `outcome` names a continuous outcome.
     """
-    views = study_views(study, study_scatter(study))
+    views = study_views(study, study_scatter(study, outcome), outcome)
     if kind is not None:
         return to_pyplot(partial(choose(views, kind), **options))
 
@@ -61,12 +61,12 @@ def plot_study(study: Study, kind: str | None = None, **options: Any) -> Figure:
     return to_pyplot(overview)
 
 
-def study_views(study: Study, scatter: Scatter) -> dict[str, Callable[..., None]]:
+def study_views(study: Study, scatter: Scatter, outcome: str = OUTCOME) -> dict[str, Callable[..., None]]:
     """The drawings that this study has, by name."""
     views: dict[str, Callable[..., None]] = {
-        "map": partial(draw_map, study=study),
+        "map": partial(draw_map, study=study, outcome=outcome),
         "distances": partial(draw_distances, study=study),
-        "regions": partial(draw_regions, study=study),
+        "regions": partial(draw_regions, study=study, outcome=outcome),
         "profiles": partial(draw_profiles, study=study, ranked=scatter.ranked),
         "cells": partial(draw_points, scatter=scatter),
     }
@@ -78,16 +78,17 @@ def study_views(study: Study, scatter: Scatter) -> dict[str, Callable[..., None]
     return views | {"roc": partial(_draw_roc, study=study)} if study.validation else views
 
 
-def study_scatter(study: Study) -> Scatter:
+def study_scatter(study: Study, outcome: str = OUTCOME) -> Scatter:
     cells = study.cells
     regions, first = cell_regions(study), np.array(first_regions(study, 8)) - 1
     codes = np.full(len(regions.names), len(first))
     codes[first] = np.arange(len(first))
     names = [regions.names[code] for code in first] + [OTHERS] * (len(first) < len(codes))
     labels = [Categories("Region", names, codes[regions.codes])]
-    for column in ["group"] * bool(study.levels) + ["batch"] * ("batch" in study.samples) + ["cluster"]:
-        title, names, codes = sample_categories(study, column)
-        labels.append(Categories(title, names, codes[cells.samples]))
+    for column in dict.fromkeys([main_column(study), "batch", "cluster"]):
+        if column == "sample" or (column in study.samples and not is_outcome(study, column)):
+            title, names, codes = sample_categories(study, column)
+            labels += [Categories(title, names, codes[cells.samples])] * (len(names) > 1)
     if cells.witness is None:
         ranked = list(study.region_profiles.std().sort_values(ascending=False, kind="stable").index)
         return Scatter(cells.points, list(study.markers), ranked, [], labels)
@@ -95,7 +96,7 @@ def study_scatter(study: Study) -> Scatter:
         rest = "the rest" if len(study.levels) > 2 else sample_categories(study, "group").names[1]
         witness = Witness(cells.witness, f"more in {study.case}", f"more in {rest}")
     else:
-        witness = Witness(cells.witness, "more at high outcomes", "more at low outcomes")
+        witness = Witness(cells.witness, f"more at high {outcome}", f"more at low {outcome}")
     return Scatter(cells.points, list(study.markers), study.top_markers, [witness], labels)
 
 

@@ -16,6 +16,8 @@ from ammd.words import p_equals
 WITNESS_LEVELS = 21
 OTHERS = "all other regions"
 
+_NEAR_COPY = 0.93  # a correlation
+
 
 class Categories(NamedTuple):
     """One label for each item, as codes into `names`."""
@@ -58,11 +60,22 @@ class Scatter:
             raise ValueError(f"There is no column {column!r}. The columns are: {', '.join(self.columns)}.")
         return self.columns.index(str(column))
 
-    def pair(self, x: str | None, y: str | None) -> list[str]:
-        """The columns asked for, else the most telling. With one column in all, there is only one."""
-        spare = iter([column for column in self.ranked if column not in (x, y)])
-        chosen = (next(spare, None) if column is None else column for column in (x, y))
-        return [column for column in chosen if column is not None]
+    def pair(self, x: str | None, y: str | None, ranked: Sequence[str] | None = None) -> list[str]:
+        """The columns asked for, else the first in rank. With one column in all, there is only one."""
+        spare = [column for column in ranked or self.ranked if column not in (x, y)]
+        if x is None and y is None:
+            x = spare.pop(0)
+        if (x is None or y is None) and spare:
+            partner = self._partner(str(y if x is None else x), spare[:20])
+            x, y = (partner, y) if x is None else (x, partner)
+        return [column for column in (x, y) if column is not None]
+
+    def _partner(self, column: str, candidates: list[str]) -> str:
+        """The first that is no near copy of `column`, since that would give a plot of one line."""
+        values = self.points[:, [self.position(name) for name in (column, *candidates)]]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            likeness = np.nan_to_num(np.abs(np.corrcoef(values.T)[0, 1:]), nan=1)
+        return candidates[np.maximum(likeness, _NEAR_COPY).argmin()]
 
 
 def limits(values: np.ndarray) -> tuple[float, float]:
@@ -108,28 +121,63 @@ def draw_points(canvas: Canvas, scatter: Scatter, *, x: str | None = None, y: st
     axes, (title, names, codes) = canvas.subplots(), scatter.labels[0]
     points, colours = _coordinates(axes, scatter, scatter.pair(x, y)), scatter.labels[0].colours()
     if points.shape[1] == 1:
-        edges = np.linspace(*limits(points), 40)
-        for code in np.unique(codes):
-            density = np.histogram(points[codes == code], edges, density=True)[0]
-            axes.stairs(density, edges, color=colours[code], linewidth=1.3)
-        axes.set_ylabel("Density")
+        _histograms(axes, scatter, scatter.columns[0])
     else:
+        behind = np.array(names)[codes] == OTHERS
         # In turns, so that no colour lies wholly on top of another.
-        for part in np.array_split(np.arange(len(points)), max(1, 24 // len(names))):
+        for part in (
+            np.flatnonzero(behind),
+            *np.array_split(np.flatnonzero(~behind), max(1, 24 // len(names))),
+        ):
             for code in np.unique(codes[part]):
                 _dots(axes, points[part[codes[part] == code]], colours[code], len(points))
-    legend(
-        canvas, [Line2D([], [], marker="o", ls="", ms=5, color=colour) for colour in colours], names, title
-    )
+    legend(axes, [Line2D([], [], marker="o", ls="", ms=5, color=colour) for colour in colours], names, title)
+
+
+def draw_histograms(canvas: Canvas, scatter: Scatter) -> None:
+    """The most telling columns, one at a time."""
+    columns, labels = scatter.ranked[:4], scatter.labels[0]
+    resize(canvas, min(10.5, 1.6 + 3 * len(columns)), max(2.3, 0.6 + 0.2 * min(len(labels.names), 14)))
+    row = canvas.subplots(1, len(columns), squeeze=False)[0]
+    for axes, column in zip(row, columns, strict=True):
+        _histograms(axes, scatter, column)
+        axes.yaxis.label.set_visible(axes is row[0])
+    legend(row[-1], [Line2D([], [], color=colour) for colour in labels.colours()], labels.names, labels.title)
+
+
+def _histograms(axes: Axes, scatter: Scatter, column: str) -> None:
+    values, labels = _on_axis(axes, "x", scatter, column), scatter.labels[0]
+    scale, distinct = axes.xaxis.get_transform(), np.unique(values)
+    if 1 < len(distinct) <= 30:  # a bin for each value, so that none is empty or holds two by chance
+        gaps = np.diff(distinct) / 2
+        edges = np.r_[distinct[0] - gaps[0], distinct[:-1] + gaps, distinct[-1] + gaps[-1]]
+    else:
+        count = int(np.clip((len(values) / len(labels.names)) ** 0.5, 8, 32))
+        edges = scale.inverted().transform(np.linspace(*scale.transform(np.array(limits(values))), count))
+    for code in np.unique(labels.codes):
+        own = np.clip(values[labels.codes == code], edges[0], edges[-1])
+        axes.stairs(100 * np.histogram(own, edges)[0] / len(own), edges, color=labels.colours()[code], lw=1.3)
+    axes.set_ylabel("Share in each bin (%)")
+    axes.locator_params(axis="y", nbins=4)
 
 
 def _coordinates(axes: Axes, scatter: Scatter, pair: list[str]) -> np.ndarray:
-    columns = [scatter.points[:, scatter.position(column)] for column in pair]
-    for axis, column, values in zip("xy", pair, columns, strict=False):
-        axes.set(**{f"{axis}label": literal(column, 40)})
-        if len(pair) == 2 and (width := linear_width(values)):
-            getattr(axes, f"set_{axis}scale")("asinh", linear_width=width)
-    return np.column_stack([np.clip(values, *limits(values)) for values in columns])
+    return np.column_stack([_on_axis(axes, xy, scatter, name) for xy, name in zip("xy", pair, strict=False)])
+
+
+def _on_axis(axes: Axes, axis: str, scatter: Scatter, column: str) -> np.ndarray:
+    """Give the axis a column's name and scale, and return the column's values within its limits."""
+    values = scatter.points[:, scatter.position(column)]
+    axes.set(**{f"{axis}label": literal(column, 40)})
+    low, high = limits(values)
+    if width := linear_width(values):
+        getattr(axes, f"set_{axis}scale")("asinh", linear_width=width)
+        powers = 10.0 ** np.arange(np.ceil(np.log10(width)), np.log10(max(-low, high)))
+        powers = powers[:: len(powers) // 6 + 1]
+        ticks = [tick for tick in (*-powers, 0, *powers) if low <= tick <= high]
+        getattr(axes, f"set_{axis}ticks")(ticks, [f"{tick:g}" for tick in ticks])
+        getattr(axes, f"set_{axis}ticks")([], minor=True)
+    return np.clip(values, low, high)
 
 
 def _dots(axes: Axes, points: np.ndarray, colour: object, total: int) -> None:
@@ -141,14 +189,21 @@ def draw_null(canvas: Canvas, null: np.ndarray, statistic: float, pvalue: float)
     resize(canvas, 3.7, 2.9)
     axes = canvas.subplots()
     low, high = np.min(null, initial=statistic), np.max(null, initial=statistic)
+    # A statistic far beyond the relabellings would squeeze them all into one bar.
+    spread = np.ptp(null) if len(null) else 0
+    off_scale = 0 < 4 * spread < high - low and statistic == high
+    if off_scale:
+        high = low + 1.3 * spread
     margin = 0.03 * (high - low) if high - low > 1e-9 * abs(high) else max(1, abs(high))
-    counts, edges = np.histogram(null, 60, (low - margin, high + margin))
+    counts, edges = np.histogram(null, 60 if len(null) > 500 else 30, (low - margin, high + margin))
     axes.stairs(counts, edges, fill=True, color="#9fb0c3")
-    axes.axvline(statistic, color=RED, linewidth=1.6)
+    if not off_scale:
+        axes.axvline(statistic, color=RED, linewidth=1.6)
     side = -1 if statistic > (low + high) / 2 else 1
+    beyond = f": {statistic:,.4g},\noff the scale \N{RIGHTWARDS ARROW}" * int(off_scale)
     axes.annotate(
-        f"Observed\n{p_equals(pvalue)}",
-        (statistic, 0.97),
+        f"Observed{beyond}\n{p_equals(pvalue)}",
+        (min(statistic, high), 0.97),
         (6 * side, 0),
         ("data", "axes fraction"),
         "offset points",

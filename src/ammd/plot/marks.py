@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ammd.plot.common import (
-    Categories,
-)
-from ammd.plot.style import (
-    palette,
-)
+from ammd.plot.common import Categories
+from ammd.plot.style import palette
 
 if TYPE_CHECKING:
     from ammd.cohort.study import Study
+
+OUTCOME = "Outcome"  # a study does not know the name of its column
 
 _SHAPES = "osD^v"
 
 
 def main_column(study: Study) -> str:
-    return "group" if "group" in study.samples else "cluster"
+    if "group" in study.samples:
+        return "group"
+    return "sample" if len(study.names) <= 4 else "cluster"
 
 
 def is_outcome(study: Study, column: str) -> bool:
@@ -30,9 +30,26 @@ def is_outcome(study: Study, column: str) -> bool:
 
 def sample_categories(study: Study, column: str) -> Categories:
     """The case group comes first, and so has the witness's positive colour."""
+    if column == "sample":
+        return Categories("Sample", list(study.names), np.arange(len(study.names)))
     codes, levels = study.samples[column].factorize(sort=True)
     order = sorted(range(len(levels)), key=lambda code: column != "group" or levels[code] != study.case)
     return Categories(column.capitalize(), [str(levels[code]) for code in order], np.argsort(order)[codes])
+
+
+def places(categories: Categories) -> np.ndarray:
+    """Each category's place along an axis: the control before the case, and more than two in name order."""
+    title, names, _ = categories
+    if title != "Group":
+        return np.arange(len(names))
+    return np.array([1, 0]) if len(names) == 2 else np.argsort(np.argsort(names))
+
+
+def jitter(study: Study) -> np.ndarray:
+    """From -0.5 to 0.5 for each sample, and the same for all of one subject's."""
+    samples = study.samples
+    subjects = samples["subject"].factorize()[0] if "subject" in samples else np.arange(len(samples))
+    return (subjects * 0.618034 + 0.5) % 1 - 0.5
 
 
 def samples_id(axes: Axes, samples: np.ndarray) -> str:

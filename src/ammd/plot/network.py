@@ -9,7 +9,15 @@ import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
-from ammd.plot.marks import is_outcome, main_column, plot_samples, sample_categories, samples_id, segments
+from ammd.plot.marks import (
+    OUTCOME,
+    is_outcome,
+    main_column,
+    plot_samples,
+    sample_categories,
+    samples_id,
+    segments,
+)
 from ammd.plot.style import (
     FAINT,
     INK,
@@ -28,9 +36,10 @@ if TYPE_CHECKING:
 _OUTCOME_COLOURS = "viridis"
 
 
-def draw_map(canvas: Canvas, study: Study, *, color: str | None = None) -> None:
+def draw_map(canvas: Canvas, study: Study, *, color: str | None = None, outcome: str = OUTCOME) -> None:
     column = color or main_column(study)
-    if column not in (known := [c for c in ("group", "batch", "subject", "cluster") if c in study.samples]):
+    known = [*(name for name in ("group", "batch", "subject", "cluster") if name in study.samples), "sample"]
+    if column not in known:
         raise ValueError(f"The map can be coloured by {', '.join(known)}; not by {column!r}.")
     resize(canvas, 5.2, 4.2)
     axes, network = canvas.subplots(), study.network
@@ -45,13 +54,14 @@ def draw_map(canvas: Canvas, study: Study, *, color: str | None = None) -> None:
             "gid": samples_id(axes, np.arange(count)),
         }
         dots = axes.scatter(points[:, 0], points[:, 1], size**2, study.samples[column], **style)
-        colour_bar(canvas, axes, dots, "Outcome")
+        colour_bar(canvas, axes, dots, literal(outcome))
     else:
         categories = sample_categories(study, column)
         handles = plot_samples(axes, points, categories, size)
         sizes = np.bincount(categories.codes)
         names = [f"{name} ({n})" for name, n in zip(categories.names, sizes, strict=True)]
-        legend(canvas, handles, names, categories.title)
+        if len(names) > 1 and column != "sample":
+            legend(axes, handles, names, categories.title)
     axes.plot(*points[network.odd].T, "o", ms=size + 5, mfc="none", mec=INK, mew=0.8)
     odd = np.flatnonzero(network.odd)
     for index in range(count) if count <= 8 else odd if len(odd) <= 3 else ():
@@ -74,11 +84,15 @@ def draw_distances(canvas: Canvas, study: Study) -> None:
     distances = np.asarray(study.distances)[np.ix_(order, order)]
     top = np.quantile(distances, 0.98) or distances.max() or 1  # one odd sample must not darken all others
     image = axes.imshow(distances, "bone", vmin=0, vmax=top, interpolation="none", aspect="auto")
-    strip, colours, thickness = study.samples[column].to_numpy()[order], _OUTCOME_COLOURS, 0.035 * count
-    if not is_outcome(study, column):
+    colours: Any = _OUTCOME_COLOURS
+    thickness = 0.035 * count
+    if is_outcome(study, column):
+        strip = study.samples[column].to_numpy()[order]
+    else:
         title, names, codes = sample_categories(study, column)
-        strip, colours = codes[order], ListedColormap(palette(len(names)))  # type: ignore[assignment]
-        legend(canvas, [Patch(color=colour) for colour in palette(len(names))], names, title)
+        strip, colours = codes[order], ListedColormap(palette(len(names)))
+        if len(names) > 1 and column != "sample":
+            legend(axes, [Patch(color=colour) for colour in palette(len(names))], names, title)
     near, far, end = -0.5 - 0.25 * thickness, -0.5 - 1.25 * thickness, count - 0.5
     for values, extent in (strip[None], (-0.5, end, near, far)), (strip[:, None], (far, near, end, -0.5)):
         axes.imshow(values, colours, extent=extent, interpolation="none", aspect="auto")
@@ -86,7 +100,10 @@ def draw_distances(canvas: Canvas, study: Study) -> None:
     labels = _short_names(study)
     axes.set_yticks(range(len(named)), [labels[index] for index in named], size=min(8, 240 / count))
     axes.set(
-        xlim=(far, end), ylim=(end, far), xticks=[], xlabel=f"{len(study.names)} samples, like next to like"
+        xlim=(far, end),
+        ylim=(end, far),
+        xticks=[],
+        xlabel=f"{len(study.names)} samples, ordered by similarity",
     )
     unframe(axes)
     bar = canvas.colorbar(image, axes.inset_axes((1.04, 0, 0.035, 0.24)), label="Distance")

@@ -9,10 +9,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
-from ammd.plot.common import (
-    Categories,
+from ammd.plot.common import Categories
+from ammd.plot.marks import (
+    OUTCOME,
+    is_outcome,
+    jitter,
+    main_column,
+    places,
+    plot_samples,
+    sample_categories,
+    samples_id,
+    segments,
 )
-from ammd.plot.marks import is_outcome, main_column, plot_samples, sample_categories, samples_id, segments
 from ammd.plot.style import (
     BLUE,
     FAINT,
@@ -48,16 +56,18 @@ def region_levels(study: Study) -> pd.DataFrame:
     return (study.region_profiles - points.mean(axis=0)) / np.where(spread > 0, spread, 1)
 
 
-def draw_regions(canvas: Canvas, study: Study, *, regions: Sequence[int] | None = None) -> None:
+def draw_regions(
+    canvas: Canvas, study: Study, *, regions: Sequence[int] | None = None, outcome: str = OUTCOME
+) -> None:
     table, column = study.regions, main_column(study)
     if regions is None:
         regions = first_regions(study, 8 if len(leading_regions(table, 8)) > 4 else 4)
     if not len(regions) or not set(regions) <= set(table.index):
         raise ValueError(f"The regions are numbered from 1 to {len(table)}; got {list(regions)}.")
-    wide = 4 if is_outcome(study, column) or study.samples[column].nunique() <= 4 else 2
+    wide = 4 if is_outcome(study, column) or len(sample_categories(study, column).names) <= 4 else 2
     wide = min(wide, len(regions))
     rows = -(-len(regions) // wide)
-    resize(canvas, min(10, 3.5 * wide + 3 * (len(regions) > wide)), 2.8 * rows)
+    resize(canvas, min(10, 3.5 * wide + 3 * (len(regions) > wide)), 2.6 * rows)
     grid = canvas.add_gridspec(rows, wide)
     for place, region in enumerate(regions):
         axes, shares = canvas.add_subplot(grid[place]), 100 * study.region_shares[region].to_numpy()
@@ -66,7 +76,7 @@ def draw_regions(canvas: Canvas, study: Study, *, regions: Sequence[int] | None 
             axes.plot(
                 study.samples[column].to_numpy(), shares, "o", color=BLUE, ms=4, mew=0, alpha=0.7, gid=gid
             )
-            axes.set_xlabel("Outcome")
+            axes.set_xlabel(literal(outcome))
         else:
             _draw_strips(axes, study, sample_categories(study, column), shares)
         # Lines break between markers, never between a marker and its level.
@@ -83,22 +93,20 @@ def draw_regions(canvas: Canvas, study: Study, *, regions: Sequence[int] | None 
 def _draw_strips(axes: Axes, study: Study, categories: Categories, shares: np.ndarray) -> None:
     """One dot for each sample, a bar at each group's median, and lines within subjects."""
     title, names, codes = categories
-    subjects = (
-        study.samples["subject"].factorize()[0] if "subject" in study.samples else np.arange(len(codes))
-    )
-    points = np.column_stack([codes + (subjects * 0.618034 % 1 - 0.5) * 0.5, shares])
-    order = np.lexsort((codes, subjects))
+    ticks, offsets = places(categories), jitter(study)
+    points = np.column_stack([ticks[codes] + offsets / 2 * (title != "Sample"), shares])
+    order = np.lexsort((ticks[codes], offsets))
     pairs = np.column_stack([order[:-1], order[1:]])
-    pairs = pairs[(np.diff(subjects[order]) == 0) & (np.diff(codes[order]) != 0)]
+    pairs = pairs[(np.diff(offsets[order]) == 0) & (np.diff(codes[order]) != 0)]
     segments(axes, points, pairs, color=FAINT, linewidth=0.7)
     plot_samples(axes, points, categories, float(np.clip(32 / len(codes) ** 0.5, 2.6, 5.5)))
-    medians = [np.median(shares[codes == code]) for code in range(len(names))]
-    places = np.arange(len(names))
-    axes.hlines(medians, places - 0.33, places + 0.33, INK, linewidth=1.3, zorder=3)
-    labels = [literal(name, 14) for name in names]
+    if title != "Sample":
+        medians = [np.median(shares[codes == code]) for code in range(len(names))]
+        axes.hlines(medians, ticks - 0.33, ticks + 0.33, INK, linewidth=1.3, zorder=3)
+    labels = [literal(name, 16) for name in names]
     crowded = len(names) * max(map(len, labels)) > (28 if len(names) <= 4 else 56)
-    axes.set_xticks(places, labels, **(SLANTED if crowded else {}))
-    axes.set(xlim=(-0.6, len(names) - 0.4), xlabel="" if title == "Group" else title)
+    axes.set_xticks(ticks, labels, **(SLANTED if crowded else {}))
+    axes.set(xlim=(-0.6, len(names) - 0.4), xlabel=title * (title == "Cluster"))
 
 
 def draw_profiles(canvas: Canvas, study: Study, ranked: Sequence[str]) -> None:
@@ -114,7 +122,7 @@ def draw_profiles(canvas: Canvas, study: Study, ranked: Sequence[str]) -> None:
     turned = SLANTED if columns <= 10 else {"rotation": 90}
     axes.set_xticks(range(columns), labels, size=8 if columns > 30 else 9, **turned)
     axes.set_yticks(
-        range(rows), [literal(f"{number}: {name}", 60) for number, name in regions["name"].items()]
+        range(rows), [literal(f"{number}: {name}", 72) for number, name in regions["name"].items()]
     )
     unframe(axes)
     colour_bar(canvas, axes, image, "Level (s.d.)")

@@ -10,7 +10,16 @@ import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
-from ammd.plot.common import Categories, Scatter, Witness, draw_null, draw_points, draw_ranking, draw_witness
+from ammd.plot.common import (
+    Categories,
+    Scatter,
+    Witness,
+    draw_histograms,
+    draw_null,
+    draw_points,
+    draw_ranking,
+    draw_witness,
+)
 from ammd.plot.style import INK, RED, Canvas, choose, literal, quarters, resize, to_pyplot, unframe
 from ammd.words import ALPHA, p_value
 
@@ -21,7 +30,7 @@ _MOST_POINTS = 6000
 
 
 def plot_test(result: TestResult, kind: str | None = None, **options: Any) -> Figure:
-    """Draw "points", "witness", "null", "columns" or "pairs"; by default, four of them in one figure.
+    """Draw "points", "witness", "histograms", "null", "columns" or "pairs"; by default, four in one figure.
 
     `x` and `y` choose the columns under the points and the witness.
     """
@@ -45,6 +54,7 @@ def result_views(result: TestResult, scatter: Scatter) -> dict[str, Callable[...
     views: dict[str, Callable[..., None]] = {
         "points": partial(draw_points, scatter=scatter),
         "witness": partial(draw_witness, scatter=scatter),
+        "histograms": partial(draw_histograms, scatter=scatter),
         "null": lambda canvas: draw_null(canvas, result.null_distribution, result.statistic, result.pvalue),
         "columns": partial(_draw_columns, result=result),
     }

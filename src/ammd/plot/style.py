@@ -109,11 +109,11 @@ def palette(count: int) -> list[str]:
     return _PALETTE + [to_hex(colour) for colour in mpl.colormaps["turbo"](0.05 + 0.9 * spread)]
 
 
-def legend(canvas: Canvas, handles: Sequence[Any], names: Sequence[str], title: str = "") -> None:
+def legend(axes: Axes, handles: Sequence[Any], names: Sequence[str], title: str = "") -> None:
     """A key beside the plot; with too many entries to tell apart, the first of them."""
-    shown = [f" {literal(name, 20)}" for name in names[:14]]  # a leading "_" would hide the entry
+    shown = [f" {literal(name, 26)}" for name in names[:14]]  # a leading "_" would hide the entry
     title = literal(title, 20) + (f" (14 of {len(names)})" if len(names) > 14 else "")
-    canvas.axes[0].legend(
+    axes.legend(
         handles[:14],
         shown,
         title=title or None,

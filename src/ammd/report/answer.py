@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from ammd.words import ALPHA, counted, fold, joined, leading_regions, near_one, p_equals, percent
+from ammd.words import ALPHA, counted, fold, joined, leading_regions, near_one, p_equals, p_value, percent
 
 if TYPE_CHECKING:
     from ammd.cohort.results import GroupTest
@@ -41,22 +41,27 @@ class Answer:
         return "\n".join(filter(None, [self.headline, self.lead, *findings, self.closing, *self.notes]))
 
 
-def study_answer(study: Study, *, column: str, confounded: bool, suspect: Collection[int]) -> Answer:
-    """`column` is what the sheet calls the groups, and `suspect` are regions that may be artefacts."""
+def study_answer(
+    study: Study, *, column: str, unused: Sequence[str], confounded: bool, suspect: Collection[int]
+) -> Answer:
+    """`column` is what the sheet calls the groups, and `unused` are its columns that could be groups.
+
+    `suspect` are the regions that may be artefacts.
+    """
     levels = sorted(study.levels, key=lambda level: level != study.case)
     names = [f"{column} {level}" if _CODE.fullmatch(str(level)) else str(level) for level in levels]
     if (test := study.test) is None:
-        answer = _untested(study)
+        answer = _untested(study, unused)
     elif test.pvalue > ALPHA:
         answer = _not_found(study, test, names, column)
     else:
-        few = 0 < len(names) <= _MOST_NAMED
-        claim = f"The {joined(names)} samples differ" if few else f"The cells change with {column}"
+        claim = f"The {joined(names)} samples differ" if len(names) == 2 else f"The cells vary with {column}"
         findings = [
             Finding(
                 number,
                 row["name"],
-                _change(row, names, column) + " May be an artefact." * (number in suspect),
+                f"{_change(study, row, names, column)} (adjusted {p_equals(row['pvalue_adjusted'])})."
+                + " May be an artefact." * (number in suspect),
             )
             for number, row in study.regions.loc[leading_regions(study.regions, _MOST_FINDINGS)].iterrows()
         ]
@@ -74,14 +79,32 @@ def floor_reached(n_permutations: int) -> str:
     return f"That is the smallest p-value that {counted(n_permutations, 'relabelling')} can give."
 
 
-def _untested(study: Study) -> Answer:
+def beyond_floor(asymptotic: float | None, pvalue: float) -> str:
+    if asymptotic is None or asymptotic >= pvalue / 2:
+        return ""
+    size = "below 1e-12" if asymptotic < 1e-12 else f"about {asymptotic:.0e}"
+    return f"The asymptotic p-value, which is approximate, is {size}."
+
+
+def _untested(study: Study, unused: Sequence[str]) -> Answer:
     count, sizes = len(study.names), np.bincount(study.network.clusters)[1:]
     if "group" in study.samples:
         return Answer("none", "There are too few subjects to test the groups.", "")
-    clusters = (
-        f"fall into {len(sizes)} clusters, of {joined(sizes)}" if len(sizes) > 1 else "form one cluster"
+    lead = "No groups were given, so nothing was tested."
+    if unused:
+        lead += f" To test some, give --group and a column: {', '.join(unused[:8])}."
+    if len(sizes) > 1:
+        return Answer(
+            "none", f"The {count} samples fall into {len(sizes)} clusters, of {joined(sizes)}.", lead
+        )
+    if count > 2:
+        return Answer("none", f"No separate clusters were found among the {count} samples.", lead)
+    headline = f"The distance between {joined(study.names)} is {np.asarray(study.distances)[0, 1]:.2g}."
+    return Answer(
+        "none",
+        headline,
+        "Nothing was tested. The command 'ammd test' tells whether two files differ, and where.",
     )
-    return Answer("none", f"The {count} samples {clusters}.", "No groups were given, so nothing was tested.")
 
 
 def _not_found(study: Study, test: GroupTest, names: list[str], column: str) -> Answer:
@@ -99,7 +122,8 @@ def _not_found(study: Study, test: GroupTest, names: list[str], column: str) -> 
 
 def _strength(test: GroupTest) -> str:
     if test.pvalue > test.smallest_pvalue * (1 + 1e-9):
-        text = f"Shuffled labels give a difference this large {percent(test.pvalue)} of the time."
+        often = 100 * float(p_value(test.pvalue))  # rounded as the headline is
+        text = f"Shuffled labels give a difference this large {often:g}% of the time."
     elif test.enumerated:
         text = "That is the smallest p-value that this design can give."
     else:
@@ -116,14 +140,22 @@ def _where(study: Study) -> str:
     return f"{markers}Of {len(study.regions)} regions of cells, {count} {verb}{ending}"
 
 
-def _change(region: Any, names: list[str], column: str) -> str:
-    p, way = p_equals(region["pvalue_adjusted"]), "more" if region["direction"] == "up" else "fewer"
+def group_medians(study: Study) -> Any:
+    """Groups x regions: the median share of a sample's cells."""
+    return study.region_shares.groupby(study.samples["group"]).median()
+
+
+def _change(study: Study, region: Any, names: list[str], column: str) -> str:
+    way = "more" if region["direction"] == "up" else "fewer"
     if not names:
-        return f"{way} at higher {column}, {fold(region['fold_change'])} for each s.d. (adjusted {p})."
-    case, rest = percent(region["share_case"]), percent(region["share_rest"])
-    if len(names) > 2:  # the groups that differ need not include the case group
-        return f"{case} of cells in {names[0]}, against {rest} in the rest (adjusted {p})."
-    return f"{way} in {names[0]}, {case} of cells against {rest} (adjusted {p})."
+        return f"{way} at higher {column}, {fold(region['fold_change'])} for each s.d."
+    if len(names) == 2:
+        case, rest = percent(region["share_case"]), percent(region["share_rest"])
+        return f"{way} in {names[0]}, {case} of cells against {rest}"
+    # The groups that differ need not include the case group.
+    medians = group_medians(study)[region.name]
+    least, most = (f"{percent(medians[level])} in {level}" for level in (medians.idxmin(), medians.idxmax()))
+    return f"its median share runs from {least} to {most}"
 
 
 def _classifier(study: Study) -> str:

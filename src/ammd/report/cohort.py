@@ -7,15 +7,19 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ammd.plot.cohort import study_scatter, study_views
+from ammd.plot.marks import OUTCOME
 from ammd.plot.regions import cell_regions, region_levels
 from ammd.plot.style import to_svg
-from ammd.report.answer import Answer
+from ammd.report.answer import Answer, group_medians
 from ammd.report.page import explorer_data, render
+from ammd.report.strips import share_strips
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from ammd.cohort.study import Study
+
+_MOST_GROUPS = 6  # that get a column each in the table of regions
 
 
 def study_report(
@@ -31,8 +35,9 @@ def study_report(
     progress: Callable[[str, int, int], None] | None = None,
 ) -> tuple[str, dict[str, str]]:
     """The page, and each of its figures as SVG. `reading` says in sentences how the files were read."""
-    scatter = study_scatter(study)
-    drawings = study_views(study, scatter)
+    outcome = settings["group_column"] or OUTCOME
+    scatter = study_scatter(study, outcome)
+    drawings = study_views(study, scatter, outcome)
     if "witness" in drawings:
         del drawings["cells"]
     if "batch" in study.samples:
@@ -43,7 +48,7 @@ def study_report(
         if progress:
             progress("Drawing the report", len(figures), len(drawings))
     levels = region_levels(study).abs()
-    pairs = [list(levels.loc[region].nlargest(2).index) for region in regions.index]
+    pairs = [scatter.pair(None, None, list(row.nlargest(6).index)) for _, row in levels.iterrows()]
     page = render(
         "cohort.html",
         study=study,
@@ -52,6 +57,8 @@ def study_report(
         figures=figures,
         samples=samples.reset_index().to_dict("records"),
         regions=regions.reset_index().to_dict("records"),
+        medians=group_medians(study).to_dict() if 2 < len(study.levels) <= _MOST_GROUPS else None,
+        strips=share_strips(study),
         flags=flags,
         reading=reading,
         settings=settings,

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from matplotlib.colors import to_hex
 
 from ammd import __version__, words
-from ammd.plot.common import WITNESS_LEVELS, Categories, Scatter, limits, linear_width
+from ammd.plot.common import OTHERS, WITNESS_LEVELS, Categories, Scatter, limits, linear_width
 from ammd.plot.style import DIVERGING
 
 _MOST_COLUMNS = 64
@@ -37,7 +37,7 @@ def _inline(svg: str) -> Markup:
     """An SVG file as part of a page, where it needs no prologue and its groups' ids would repeat."""
     opening, _, body = svg[svg.index("<svg") :].partition(">")
     size = " ".join(re.findall(r'(?:width|viewBox)="[^"]*"', opening))
-    return Markup(f'<svg {size} role="img">' + re.sub(r'<g id="(?!samples)[^"]*"', "<g", body))
+    return Markup(f"<svg {size}>" + re.sub(r'<g id="(?!samples)[^"]*"', "<g", body))
 
 
 def explorer_data(scatter: Scatter, noun: str, subsets: Sequence[Categories]) -> dict[str, Any]:
@@ -64,6 +64,7 @@ def explorer_data(scatter: Scatter, noun: str, subsets: Sequence[Categories]) ->
     return {
         "noun": noun,
         "top": _STEPS,
+        "others": OTHERS,
         "columns": columns,
         "pair": scatter.pair(None, None),
         "witnesses": witnesses,

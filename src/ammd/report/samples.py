@@ -9,7 +9,7 @@ import numpy as np
 
 from ammd.plot.samples import result_scatter, result_views
 from ammd.plot.style import to_svg
-from ammd.report.answer import NOT_SHOWN, Answer, floor_reached
+from ammd.report.answer import NOT_SHOWN, Answer, beyond_floor, floor_reached
 from ammd.report.page import explorer_data, render
 from ammd.words import ALPHA, joined, p_equals
 
@@ -28,7 +28,8 @@ def samples_report(
         "samples.html",
         result=result,
         answer=_answer(result),
-        figures={name: to_svg(views[name], name) for name in ("null", "columns", "pairs") if name in views},
+        figures={name: to_svg(views[name], name) for name in views if name not in ("points", "witness")},
+        places=_places(result, order[:4]),
         columns=[
             (result.columns[k], differences.column_scores[k], differences.column_pvalues[k]) for k in order
         ],
@@ -37,6 +38,17 @@ def samples_report(
         settings=settings,
         data=explorer_data(scatter, "row", scatter.labels),
     )
+
+
+def _places(result: TestResult, columns: np.ndarray) -> list[tuple[list[float], str, float]]:
+    """The significant reference points, clearest first, each with the sample that has most rows there."""
+    found = result.differences
+    order = np.lexsort((-np.ptp(found.means, axis=0), found.reference_pvalues))
+    return [
+        (found.references[k, columns].tolist(), result.names[found.means[:, k].argmax()], p)
+        for k in order
+        if (p := found.reference_pvalues[k]) <= ALPHA
+    ]
 
 
 def _answer(result: TestResult) -> Answer:
@@ -48,12 +60,14 @@ def _answer(result: TestResult) -> Answer:
     lead = []
     if result.at_floor:
         lead.append(floor_reached(len(result.null_distribution)))
+        lead.append(beyond_floor(result.asymptotic_pvalue, result.pvalue))
     if result.pairs:
         differing = sum(pair.pvalue_adjusted <= ALPHA for pair in result.pairs)
-        lead.append(f"Of the {len(result.pairs)} pairs, {differing} differ{'s' * (differing == 1)}.")
+        count = "all" if differing == len(result.pairs) else differing or "none"
+        lead.append(f"Of the {len(result.pairs)} pairs, {count} differ{'s' * (differing <= 1)}.")
     scores = np.sort(result.differences.column_scores)[::-1]
     if len(scores) > 1 and scores[0] > 0:
         most = result.top_columns[: min(3, int((scores >= scores[0] / 3).sum()))]
         lead.append(f"The difference shows most in {joined(most)}.")
     headline = f"{samples if len(names) == 2 else samples.capitalize()} differ ({p})."
-    return Answer("found", headline, " ".join(lead), notes=result.notes)
+    return Answer("found", headline, " ".join(filter(None, lead)), notes=result.notes)

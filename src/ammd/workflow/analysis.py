@@ -39,7 +39,7 @@ def destination(folder: Path, source: Path | None, cohort: Cohort) -> AbstractCo
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Analysis:
-    """What `compare` returns. Print it for the answer; `study` has the statistics and the plots."""
+    """What `compare` returns. Print it for the answer; `study` has all the statistics."""
 
     study: Study
     cohort: Cohort
@@ -47,6 +47,7 @@ class Analysis:
     sample_column: str | None
     seed: int | None
     confounding: list[str]
+    unstated_subjects: list[str]
     suspect_regions: dict[int, str]
     simulated: bool = False
 
@@ -56,16 +57,37 @@ class Analysis:
     @cached_property
     def answer(self) -> Answer:
         """The result in plain words."""
-        column = str(getattr(self.cohort.groups, "name", ""))
         return study_answer(
-            self.study, column=column, confounded=bool(self.confounding), suspect=self.suspect_regions
+            self.study,
+            column=self._group_column,
+            unused=flags.possible_groups(self.cohort),
+            confounded=bool(self.confounding),
+            suspect=self.suspect_regions,
         )
+
+    @property
+    def _group_column(self) -> str:
+        return str(getattr(self.cohort.groups, "name", ""))
+
+    @property
+    def pvalue(self) -> float | None:
+        """The p-value of the group test, if there is one."""
+        return self.study.pvalue
+
+    def plot(self, kind: str | None = None, **options: Any) -> Any:
+        """A Matplotlib figure; see `ammd.plot.plot_study` for the kinds."""
+        return self.study.plot(kind, outcome=self._group_column, **options)
 
     @cached_property
     def flags(self) -> list[str]:
         """What to check before trusting the answer, gravest first."""
         suspects = flags.region_warnings(self.study, self.suspect_regions)
-        return [*self.confounding, *suspects, *flags.file_warnings(self.cohort.clouds)]
+        return [
+            *self.confounding,
+            *self.unstated_subjects,
+            *suspects,
+            *flags.file_warnings(self.cohort.clouds),
+        ]
 
     @cached_property
     def samples(self) -> pd.DataFrame:
@@ -134,16 +156,20 @@ class Analysis:
 
         `obs` gets `ammd_region`, `ammd_region_name` and, with groups, `ammd_witness`, scaled to lie within
         about 1,000 of 0. `obsm["ammd_map"]` gets the place of each cell's sample on the map, and
-        `uns["ammd"]` the p-value and the tables.
+        `uns["ammd"]` the p-value and the tables. Cells are found by name, so `adata` may have been sorted
+        or cut since.
         """
         clouds, study = self.cohort.clouds, self.study
         annotate_anndata(adata, clouds, self._cell_results, uns=self._unstructured())
         adata.obs["ammd_region_name"] = adata.obs["ammd_region"].map(study.regions["name"]).astype("category")
-        adata.obs["ammd_region"] = pd.Categorical(adata.obs["ammd_region"], study.regions.index)
-        places = np.full((adata.n_obs, 2), np.nan)
+        adata.obs["ammd_region"] = pd.Categorical(
+            adata.obs["ammd_region"].where(lambda n: n > 0), study.regions.index
+        )
+        known = clouds[0].source.whole.obs_names  # type: ignore[attr-defined]
+        places = np.full((len(known), 2), np.nan)
         for cloud, place in zip(clouds, study.network.coordinates, strict=True):
             places[cloud.source.positions(slice(0, cloud.source.n_events))] = place
-        adata.obsm["ammd_map"] = places
+        adata.obsm["ammd_map"] = pd.DataFrame(places, known).reindex(adata.obs_names).to_numpy()
 
     def _cell_results(self, cells: np.ndarray) -> dict[str, np.ndarray]:
         study = self.study

@@ -103,6 +103,7 @@ def compare(
             sample_column=sample,
             seed=rng if isinstance(rng, int) else None,
             confounding=flags.confounding(study, clouds) if study.test and batch is None else [],
+            unstated_subjects=flags.unstated_subjects(cohort) if study.test and subject is None else [],
             suspect_regions=flags.suspect_regions(study, clouds),
         )
         if folder is not None:

@@ -15,7 +15,7 @@ from ammd.words import counted, joined, percent
 
 if TYPE_CHECKING:
     from ammd.cohort.study import Study
-    from ammd.io import FileCloud
+    from ammd.io import Cohort, FileCloud
 
 _MOST_FILES = 4
 _MONITORED_CELLS, _FEWEST_CELLS = 30_000, 20
@@ -31,6 +31,28 @@ def confounding(study: Study, clouds: Sequence[FileCloud]) -> list[str]:
     }
     varying = {fact: values for fact, values in facts.items() if len(set(values)) > 1}
     return study.follows_group(varying) if varying else []
+
+
+def possible_groups(cohort: Cohort) -> list[str]:
+    """The columns that divide the samples into a few sets."""
+    table, subject = cohort.samples, getattr(cohort.subjects, "name", None)
+    return [name for name in table if name != subject and 1 < table[name].nunique() <= len(table) / 2]
+
+
+def unstated_subjects(cohort: Cohort) -> list[str]:
+    """A column that is laid out like subjects with a few samples each, but was not named or known as such."""
+    if cohort.subjects is not None:
+        return []
+    taken = [getattr(values, "name", None) for values in (cohort.groups, cohort.batches)]
+    for name in cohort.samples.columns.difference([*filter(None, taken)], sort=False):
+        sizes = cohort.samples[name].value_counts()
+        # Ages and counts also repeat, but by chance: few of their values do.
+        if len(sizes) >= 4 and sizes.median() <= 3 and (sizes > 1).mean() > 0.9 and "" not in sizes:
+            return [
+                f"The samples were taken to be independent, but the column {name!r} joins them in "
+                f"{len(sizes)} small sets. If those are subjects, the p-values are wrong: give --subject."
+            ]
+    return []
 
 
 def suspect_regions(study: Study, clouds: Sequence[FileCloud]) -> dict[int, str]:

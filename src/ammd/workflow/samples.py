@@ -98,7 +98,8 @@ def compare_files(
     options = {name: value for name, value in options.items() if value is not None}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        result = (ammd.two_sample_test if len(clouds) == 2 else ammd.k_sample_test)(*clouds, **options)
+        test: Any = ammd.two_sample_test if len(clouds) == 2 else ammd.k_sample_test
+        result = test(*clouds, **options)
     doubts = [str(warning.message) for warning in caught]
     doubts += [warning for cloud in clouds for warning in cloud.quality().warnings]
     if sample is not None and (unit := flags.sample_column(clouds, but=sample)):

@@ -1,5 +1,5 @@
 "use strict";
-// Users' text reaches the page only through textContent, Option and fillText, none of which reads markup.
+// Users' text reaches the page only through textContent and Option, neither of which reads markup.
 const data = JSON.parse(document.getElementById("data").textContent);
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const unpack = (text) => new Uint16Array(Uint8Array.from(atob(text), (c) => c.charCodeAt(0)).buffer);
@@ -8,10 +8,8 @@ function nameSamples() {
   for (const group of all('g[id^="samples"]')) {
     const positions = group.id.split("_").slice(1);
     all("use", group).forEach((mark, index) => {
-      const title = document.createElementNS(mark.namespaceURI, "title");
-      title.textContent = data.samples[positions[index]];
       mark.dataset.sample = positions[index];
-      mark.append(title);
+      add(mark, "title", {}, data.samples[positions[index]]);
     });
   }
   document.addEventListener("click", (event) => {
@@ -36,66 +34,91 @@ function ticks({ low, high, width }) {
     .map((place) => [+place.toPrecision(12), place]);
 }
 
-function drawAxis(pen, column, length, up) {
-  pen.save();
-  if (up) pen.rotate(-Math.PI / 2);
-  const side = up ? -1 : 1;
-  pen.fillStyle = "#7b8794";
-  pen.fillRect(0, 0, length, side);
+function add(parent, tag, attributes, text = "") {
+  const made = document.createElementNS(parent.namespaceURI, tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.textContent = text;
+  return parent.appendChild(made);
+}
+
+const along = (fraction, length) => +(6 + fraction * (length - 12)).toFixed(1);
+
+function drawAxis(plot, column, length, up) {
+  const axis = add(plot, "g", { transform: up ? "rotate(-90)" : "scale(1)", "text-anchor": "middle" }), side = up ? -1 : 1;
+  let path = `M0 0H${length}`;
   if (column) {
-    pen.fillStyle = "#1f2933";
+    let free = -Infinity; // a label that would touch the one before it is left out
     for (const [value, place] of ticks(column)) {
-      const at = 6 + ((place - column.low) / (column.high - column.low)) * (length - 12);
-      pen.fillRect(at, 0, 1, 4 * side);
-      pen.fillText(value, at, 14 * side, length / 6);
+      const x = along((place - column.low) / (column.high - column.low), length), half = 3.6 * `${value}`.length;
+      path += `M${x} 0v${4 * side}`;
+      if (x - half < free) continue;
+      add(axis, "text", { x, y: 4 + 13 * side }, value);
+      free = x + half + 4;
     }
-    pen.fillText(column.name, length / 2, 32 * side, length);
+    add(axis, "text", { x: length / 2, y: 4 + 31 * side }, column.name);
   }
-  pen.restore();
+  add(axis, "path", { d: path, stroke: "#7b8794" });
 }
 
-function drawPoints(canvas, x, y, colouring, isChosen) {
-  const { clientWidth, clientHeight } = canvas, density = Math.max(2, devicePixelRatio);
-  [canvas.width, canvas.height] = [clientWidth * density, clientHeight * density];
-  const pen = canvas.getContext("2d"), width = clientWidth - 52, height = clientHeight - 50;
-  pen.scale(density, density);
-  pen.translate(44, height + 6);
-  Object.assign(pen, { font: "12px Arial, sans-serif", textAlign: "center", textBaseline: "middle", lineWidth: 0.5 });
-  drawAxis(pen, x, width, false);
-  drawAxis(pen, y, height, true);
-
+function drawPoints(plot, width, height, x, y, { codes, colours, ends, names }, isChosen) {
   // What matters is drawn last: the chosen points, and the strongest values of a witness.
-  const { codes, colours, ends } = colouring, middle = (colours.length - 1) / 2;
-  const isShown = isChosen ?? (() => true);
-  const layer = (point) => (isShown(point) ? 1 + (ends ? Math.abs(codes[point] - middle) : 0) : 0);
-  const radius = Math.min(3.2, Math.max(1.3, 100 / Math.sqrt(codes.length)));
-  for (const point of [...codes.keys()].sort((a, b) => layer(a) - layer(b))) {
+  // Other colours take turns, so that none lies wholly on top of another.
+  const middle = (colours.length - 1) / 2, layers = Array.from({ length: 16 }, () => ({}));
+  codes.forEach((code, point) => {
+    const hidden = isChosen && !isChosen(point), colour = hidden ? "#eceef1" : colours[code];
+    const turn = ends ? Math.abs(code - middle) : names[code] === data.others ? 0 : 1 + (point % 12);
     const rise = y ? y.steps[point] / data.top : (point * 0.618034) % 1; // one column is spread out to be seen
-    pen.fillStyle = isShown(point) ? colours[codes[point]] : "#eceef1";
-    pen.beginPath();
-    pen.arc(6 + (x.steps[point] / data.top) * (width - 12), -6 - rise * (height - 12), isChosen?.(point) ? radius + 1 : radius, 0, 2 * Math.PI);
-    pen.fill();
-    if (isChosen?.(point)) pen.stroke();
-  }
+    const layer = layers[hidden ? 0 : 1 + turn];
+    layer[colour] = `${layer[colour] ?? ""}M${along(x.steps[point] / data.top, width)} ${-along(rise, height)}h.01`;
+  });
+  const size = Math.min(6.4, Math.max(2.8, 200 / Math.sqrt(codes.length)));
+  const dots = add(plot, "g", { "stroke-linecap": "round", "stroke-width": size });
+  layers.forEach((layer, level) => {
+    for (const [stroke, d] of Object.entries(layer)) {
+      const marked = isChosen && level > 0;
+      if (marked) add(dots, "path", { d, stroke: "#1f2933", "stroke-width": size + 2 });
+      add(dots, "path", { d, stroke, "stroke-width": marked ? size + 1 : size });
+    }
+  });
 }
 
-function drawKey(key, { colours, ends, names }) {
-  const element = (tag, text, background = "") => {
-    const made = document.createElement(tag);
-    made.textContent = text;
-    made.style.background = background;
-    return made;
-  };
-  key.classList.toggle("scale", Boolean(ends));
+// Returns its height.
+function drawKey(key, width, { colours, ends, names }) {
   if (ends) {
-    const bar = element("i", "", `linear-gradient(to right, ${colours})`);
-    return key.replaceChildren(element("span", ends[0]), bar, element("span", ends[1]));
+    const left = width / 2 - 2.5 * colours.length;
+    colours.forEach((fill, k) => add(key, "rect", { x: left + 5 * k, y: -9, width: 5.5, height: 10, fill }));
+    for (const [x, y, anchor, text] of [[width / 2 - 12, 15, "end", ends[0]], [width / 2 + 12, 15, "start", ends[1]]]) {
+      add(key, "text", { x, y, "text-anchor": anchor }, text);
+    }
+    return 22;
   }
-  key.replaceChildren(...names.map((name, code) => {
-    const entry = element("span", name);
-    entry.prepend(element("i", "", colours[code]));
-    return entry;
-  }));
+  let x = 0, y = 0;
+  names.slice(0, 40).forEach((name, code) => {
+    const label = add(key, "text", {}, name), length = label.getComputedTextLength() + 13;
+    if (x && x + length > width) [x, y] = [0, y + 16];
+    add(key, "circle", { cx: x + 5, cy: y - 4, r: 4.5, fill: colours[code] });
+    label.setAttribute("transform", `translate(${x + 13} ${y})`);
+    x += length + 12;
+  });
+  return y + 8;
+}
+
+function drawPanel(svg, x, y, colouring, isChosen) {
+  const whole = svg.parentElement.clientWidth, width = whole - 60, height = Math.round(0.78 * width);
+  svg.replaceChildren();
+  const root = add(svg, "g", { fill: "#1f2933", "font-family": "Arial, Helvetica, sans-serif", "font-size": 12 });
+  const plot = add(root, "g", { transform: `translate(44 ${height + 6})` });
+  drawAxis(plot, x, width, false);
+  drawAxis(plot, y, height, true);
+  drawPoints(plot, width, height, x, y, colouring, isChosen);
+  const full = height + 64 + drawKey(add(plot, "g", { transform: "translate(0 58)" }), width, colouring);
+  svg.setAttribute("width", whole);
+  svg.setAttribute("viewBox", `0 0 ${whole} ${full}`);
+}
+
+function save(svg, name) {
+  const file = new Blob([new XMLSerializer().serializeToString(svg)], { type: "image/svg+xml" });
+  Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: name }).click();
 }
 
 function startExplorer() {
@@ -121,9 +144,11 @@ function startExplorer() {
     const [label, code] = only.value.split(",").map(Number);
     const isChosen = only.value ? (point) => data.subsets[label].codes[point] === code : null;
     for (const panel of all(".panel", root)) {
-      const colouring = colourings[panel.querySelector("select").value];
-      drawPoints(panel.querySelector("canvas"), data.columns[x.value], data.columns[y.value], colouring, isChosen);
-      drawKey(panel.querySelector(".key"), colouring);
+      const colouring = colourings[panel.querySelector("select").value], svg = panel.querySelector("svg");
+      const pair = [data.columns[x.value], data.columns[y.value]];
+      drawPanel(svg, ...pair, colouring, isChosen);
+      const name = [colouring.title, ...pair.filter(Boolean).map((column) => column.name)].join(" ");
+      panel.querySelector("button").onclick = () => save(svg, `${name}.svg`);
     }
   }
   for (const link of all("[data-region]")) {
