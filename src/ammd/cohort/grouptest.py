@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,10 @@ _PRIOR_FREEDOM = 8  # how many subjects the trend of the variances counts as
 _CALM = 0.35  # this quantile of the variances sets their trend, since changed nodes have large ones
 _RIDGE = 0.1  # as a share of the largest eigenvalue
 _TEMPER = 0.45
+_FUSED = 4
 _TINY = 1e-12
+
+OfContrasts = Callable[[np.ndarray], np.ndarray]  # of shape (B, rank, U)
 
 
 class Evidence(NamedTuple):
@@ -33,39 +37,17 @@ class Evidence(NamedTuple):
 def weigh_evidence(
     design: Design, survey: Survey, tree: Tree, n_permutations: int, rng: np.random.Generator
 ) -> Evidence:
-    codes = np.unique(design.average(design.outcome).round(9), axis=0, return_inverse=True)[1].ravel()
-    relabellings = relabel(codes, design.strata, n_permutations=n_permutations, rng=rng)
-    heads, atlas = survey.embeddings.heads, survey.atlas
-    shares = heads[:, SHARES] @ tree.members.T
-    nodes = design.residuals(np.sqrt(shares))
-    totals = np.square(nodes).sum(axis=0)
-    prior = _PRIOR_FREEDOM * _prior_variances(design, survey, tree, shares, totals)
-    freedom = design.freedom + _PRIOR_FREEDOM
-    components, squares = principal_components(nodes[:, : heads.shape[2]])
-    whitened = components / np.sqrt(squares + _RIDGE * squares[-1] + _TINY)
-    levels = design.residuals(heads[:, SHARES] @ tree.places)
-    levels /= np.sqrt(np.square(levels).sum(axis=0) + _TINY)
+    relabellings = relabel(label_codes(design), design.strata, n_permutations=n_permutations, rng=rng)
+    heads, atlas, score = survey.embeddings.heads, survey.atlas, _scorer(design, survey, tree)
     observed = design.contrasts(relabellings.orders[:1])[0]
 
-    def score(orders: np.ndarray) -> np.ndarray:
+    def measure(orders: np.ndarray) -> np.ndarray:
         contrasts = design.contrasts(orders)
-        flat = contrasts.reshape(-1, contrasts.shape[2])
+        return np.column_stack([np.square(contrasts @ observed.T).sum(axis=(1, 2)), score(contrasts)])
 
-        def explained(values: np.ndarray) -> np.ndarray:
-            return np.square(flat @ values).reshape(len(orders), -1, values.shape[1]).sum(axis=1)
-
-        effects = explained(nodes)
-        ratios = effects / (np.maximum(totals - effects, 0) + prior)
-        # Near the log Bayes factor for "one node differs", so that many weak nodes add up too.
-        odds = _TEMPER * freedom * np.log1p(ratios)
-        largest, local = odds.max(axis=1), np.sqrt(freedom * ratios)
-        focal = largest + np.log(np.exp(odds - largest[:, None]).sum(axis=1))
-        broad, shifted = explained(whitened).sum(axis=1), explained(levels).max(axis=1)
-        fused = [np.sqrt(focal), local.max(axis=1), np.cbrt(broad), np.sqrt(shifted)]
-        return np.column_stack([*fused, explained(observed.T).sum(axis=1), local])
-
-    scores = relabellings.evaluate(score)
-    statistics, likeness, local = _fuse(scores[:, :4]), scores[:, 4], scores[:, 5:]
+    table = relabellings.evaluate(measure)
+    likeness, scores, local = table[:, 0], table[:, 1 : 1 + _FUSED], table[:, 1 + _FUSED :]
+    statistics = _fuse(scores, scores)
     spread = design.residuals((heads * np.sqrt(atlas.weights)).reshape(len(heads), -1))
     share = np.square(observed @ spread).sum() / (np.square(spread).sum() + _TINY**2)
     chance = design.rank / design.freedom
@@ -81,6 +63,50 @@ def weigh_evidence(
     )
 
 
+def label_codes(design: Design) -> np.ndarray:
+    """A number for each unit, the same where the outcome is."""
+    return np.unique(design.average(design.outcome).round(9), axis=0, return_inverse=True)[1].ravel()
+
+
+def fixed_statistic(design: Design, survey: Survey, tree: Tree, orders: np.ndarray) -> OfContrasts:
+    """The test's statistic for any contrasts, with its scores standardised over these relabellings."""
+    score = _scorer(design, survey, tree)
+    usual = score(design.contrasts(orders))[:, :_FUSED]
+    return lambda contrasts: _fuse(score(contrasts)[:, :_FUSED], usual)
+
+
+def _scorer(design: Design, survey: Survey, tree: Tree) -> OfContrasts:
+    """Gives the scores that are fused, then each node's statistic."""
+    heads = survey.embeddings.heads
+    shares = heads[:, SHARES] @ tree.members.T
+    nodes = design.residuals(np.sqrt(shares))
+    totals = np.square(nodes).sum(axis=0)
+    prior = _PRIOR_FREEDOM * _prior_variances(design, survey, tree, shares, totals)
+    freedom = design.freedom + _PRIOR_FREEDOM
+    components, squares = principal_components(nodes[:, : heads.shape[2]])
+    whitened = components / np.sqrt(squares + _RIDGE * squares[-1] + _TINY)
+    levels = design.residuals(heads[:, SHARES] @ tree.places)
+    levels /= np.sqrt(np.square(levels).sum(axis=0) + _TINY)
+
+    def score(contrasts: np.ndarray) -> np.ndarray:
+        flat = contrasts.reshape(-1, contrasts.shape[2])
+
+        def explained(values: np.ndarray) -> np.ndarray:
+            return np.square(flat @ values).reshape(len(contrasts), -1, values.shape[1]).sum(axis=1)
+
+        effects = explained(nodes)
+        ratios = effects / (np.maximum(totals - effects, 0) + prior)
+        # Near the log Bayes factor for "one node differs", so that many weak nodes add up too.
+        odds = _TEMPER * freedom * np.log1p(ratios)
+        largest, local = odds.max(axis=1), np.sqrt(freedom * ratios)
+        focal = largest + np.log(np.exp(odds - largest[:, None]).sum(axis=1))
+        broad, shifted = explained(whitened).sum(axis=1), explained(levels).max(axis=1)
+        fused = [np.sqrt(focal), local.max(axis=1), np.cbrt(broad), np.sqrt(shifted)]
+        return np.column_stack([*fused, local])
+
+    return score
+
+
 def _prior_variances(
     design: Design, survey: Survey, tree: Tree, shares: np.ndarray, totals: np.ndarray
 ) -> np.ndarray:
@@ -94,7 +120,7 @@ def _prior_variances(
     return noise + spread * max(0, np.quantile((totals / design.freedom - noise) / spread, _CALM))
 
 
-def _fuse(scores: np.ndarray) -> np.ndarray:
+def _fuse(scores: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """The soft maximum of the scores, each standardised over all relabellings, the observed one included."""
-    z = (scores - scores.mean(axis=0)) / (scores.std(axis=0) + 1e-4)
+    z = (scores - usual.mean(axis=0)) / (usual.std(axis=0) + 1e-4)
     return np.logaddexp.reduce(2 * z, axis=1) / 2
