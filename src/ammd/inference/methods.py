@@ -155,7 +155,7 @@ def _one_kernel(
 def _fuse(battery: Battery, relabellings: Relabellings) -> tuple[np.ndarray, np.ndarray, str, Fusion]:
     values = battery.permute(relabellings)
     fusion = Fusion.fit(values, battery.scores)
-    evidence = fusion.evidence(values[0])
+    evidence = fusion.evidence(battery.observed_alone())
     return fusion(values), evidence, battery.scores[int(evidence.argmax())].scale, fusion
 
 

@@ -70,6 +70,20 @@ class Battery:
         table = energies(self.features, contrasts)
         return np.column_stack([score.of(table, len(contrasts)) for score in self.scores]).astype(np.float64)
 
+    def observed_alone(self) -> np.ndarray:
+        """The observed scores, with each sparse one cut down to its strongest group.
+
+        Summed, its groups would take the credit for any strong difference that is spread over them all.
+        """
+        contrasts = self.units.contrasts[:, None]
+        table, count = energies(self.features, contrasts), len(contrasts)
+        return np.array(
+            [
+                score.of(table, count)[0] if score.chance is None else score.log_odds(table, count).max()
+                for score in self.scores
+            ]
+        )
+
     def permute(self, relabellings: Relabellings) -> np.ndarray:
         """Every score under every relabelling."""
         contrasts = self.units.contrasts.astype(self.features.dtype)
