@@ -12,7 +12,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from ammd import __version__
-from ammd.cli import cohort, inspect, samples
+from ammd.cli import cohort, inspect, power, samples
 from ammd.cli.console import library_messages, note, say
 
 BAD_INPUT = 2
@@ -24,6 +24,7 @@ app.command("test")(samples.run_test)
 app.command()(cohort.compare)
 app.command()(inspect.inspect)
 app.command()(cohort.predict)
+app.command()(power.power)
 
 
 def _show_version(wanted: bool) -> None:
