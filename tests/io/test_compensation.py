@@ -100,6 +100,12 @@ def test_matrix_from_a_csv_file(fcs, save, events):
         linear(path, compensation=save(matrix[:2].to_csv(), "matrix.csv"))
 
 
+def test_rows_of_a_matrix_go_by_their_labels(fcs, save, events):
+    matrix = pd.DataFrame(S, columns=DETECTORS).assign(dye=DETECTORS)[::-1]
+    path = fcs(events @ S, detectors=DETECTORS)
+    assert_allclose(linear(path, compensation=save(matrix.to_csv(index=False), "m.csv")), events, atol=0.01)
+
+
 def compensated_by_detector(path, detectors):
     panel = {"entries": [{"name": detector} for detector in detectors]}
     return linear(path, panel=panel)[detectors]

@@ -120,7 +120,8 @@ def read_spillover(path: Path) -> str:
     for row, column in np.argwhere(~np.isfinite(matrix)):
         raise ValueError(f"{path.name} has no number in {table.place(row)}, column {detectors[column]!r}.")
     keys = list(map(names.fold, detectors))
-    labels = [names.fold(row[0].split(" :: ")[0]) for row in cells.read_cells(path)[-len(keys) :]]
-    if sorted(labels) == sorted(keys):
-        matrix = matrix[[labels.index(key) for key in keys]]
+    for texts in zip(*cells.read_cells(path)[-len(keys) :], strict=False):
+        if sorted(labels := [names.fold(text.split(" :: ")[0]) for text in texts]) == sorted(keys):
+            matrix = matrix[[labels.index(key) for key in keys]]
+            break
     return ",".join([str(len(keys)), *detectors, *map(repr, matrix.ravel().tolist())])
