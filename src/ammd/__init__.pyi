@@ -17,6 +17,8 @@ from .kernel.definition import LowRankCovariances as LowRankCovariances
 from .theory.certificate import Certificate as Certificate
 from .theory.certificate import certify as certify
 from .theory.certificate import fit_references as fit_references
+from .theory.cohorts import asymptotic_pvalue as asymptotic_pvalue
+from .theory.cohorts import plan_subjects as plan_subjects
 from .theory.plan import Plan as Plan
 from .theory.rows import plan_rows as plan_rows
 from .theory.spectrum import Spectrum as Spectrum

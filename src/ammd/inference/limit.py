@@ -1,4 +1,4 @@
-"""The null law of a test's statistic when the contrasts of its features are jointly Gaussian."""
+"""The null law of a test's statistic once the sums of its blocks are Gaussian."""
 
 import math
 from dataclasses import dataclass, replace
@@ -19,28 +19,35 @@ _LEAST = 1e-300
 def limit_pvalue(battery: Battery, fusion: Fusion, statistic: float) -> float:
     """The limit law's chance of the statistic, but no less than that of the observed labelling itself."""
     law, counts = LimitLaw.of(battery, fusion), battery.units.counts
-    pvalue = law.sf(statistic)
-    if len(set(counts)) > 1 and (excess := _excess_variance(law.features, counts, pvalue)) > 1.02:
-        pvalue = replace(law, features=law.features * excess**0.5).sf(statistic)
     log_labellings = math.lgamma(counts.sum() + 1) - sum(math.lgamma(count + 1) for count in counts)
     renamings = math.prod(map(math.factorial, np.unique(battery.units.rows, return_counts=True)[1]))
-    return min(1.0, max(pvalue, _LEAST, math.exp(math.log(renamings) - log_labellings)))
+    floor = max(_LEAST, math.exp(math.log(renamings) - log_labellings))
+    pvalue = max(floor, law.sf(statistic))
+    depth = math.sqrt(-2 * math.log(min(pvalue, 0.5)))
+    if len(set(counts)) > 1 and (excess := _excess_variance(law.features, counts, depth)) > 1.02:
+        pvalue = max(floor, replace(law, features=law.features * excess**0.5).sf(statistic))
+        # A tail that is made of a few rows lies nearer to Chernoff's bound than a Gaussian one does.
+        pvalue *= (1 - 4 * math.log(pvalue)) ** ((1 - 1 / excess) / 2)
+    return min(1.0, pvalue)
 
 
 class _Tilts(NamedTuple):
-    """Ways to reach the tail. Each inflates the sum of one group of energies, by an exponential tilt."""
+    """Ways to reach the tail. Each stretches the contrasts that load one group of features."""
 
     groups: np.ndarray  # (G, m) positions of features
-    variances: np.ndarray  # (G, k): the eigenvalues of each group's covariance
-    axes: np.ndarray  # (G, units, k): the contrasts that they belong to
+    axes: np.ndarray  # (G, units, k): the principal contrasts of each group
+    stretches: np.ndarray  # (G, k): of their variances
     tilts: np.ndarray  # (G,)
-    cumulants: np.ndarray  # (G,)
-    log_reach: np.ndarray  # (G,): Chernoff's bound on the chance that the group alone gives the statistic
+    targets: np.ndarray  # (G,): the group's energy that gives the statistic, roughly
 
 
 @dataclass(frozen=True, eq=False)
 class LimitLaw:
-    """A contrast is `features.T @ z`, where z has an independent standard normal for each unit."""
+    """The features' contrasts are `features.T @ z`, where z has a standard normal for each unit.
+
+    For several scores z is then given its mean length. Their features were whitened on these same units,
+    which takes that part of the variation away, however many rows the units hold.
+    """
 
     features: np.ndarray
     scores: list[Score]
@@ -53,43 +60,38 @@ class LimitLaw:
         blocks = (blocks - blocks.mean(axis=0)) / np.sqrt(len(blocks) - 1)
         return cls(blocks, list(battery.scores), fusion, len(battery.units.contrasts))
 
-    def statistics(self, table: np.ndarray) -> np.ndarray:
-        """The statistic for each column of (features, draws) energies."""
-        values = [score.of(table, self.n_contrasts) for score in self.scores]
-        return self.fusion(np.column_stack(values).astype(np.float64))
+    @property
+    def size(self) -> int:
+        return self.n_contrasts * len(self.features)
 
     def sf(self, statistic: float) -> float:
-        """Exact for one score. For several, by importance sampling from a mixture of tilted laws."""
+        """A weighted chi-square for one score. For several, importance sampling from a mixture of tilts."""
         if len(self.scores) == 1 and self.scores[0].chance is None:
-            return self._law(self._axes(self.scores[0].features[None])[0][0]).sf(statistic)
-        ways = self._ways(statistic)
-        if not ways:
+            variances = self._axes(self.scores[0].features[None])[0]
+            return WeightedChiSquare(np.tile(variances[0], self.n_contrasts)).sf(statistic)
+        if not (ways := self._ways(statistic)):
             return 1.0
         rng, single = np.random.default_rng(0), self.features.astype(np.float32)
-        log_reach = np.concatenate([way.log_reach for way in ways])
-        likely = np.exp((log_reach - log_reach.max()) / 2)
+        rarity = np.concatenate([self._log_ratios(way, way.targets) for way in ways])
+        likely = np.exp((rarity.min() - rarity) / 2)
         even = np.concatenate([np.full(len(way.tilts), 1 / len(way.tilts) / len(ways)) for way in ways])
-        shares = 0.7 * likely / likely.sum() + 0.3 * even
-        total = 0.0
+        shares, total = 0.7 * likely / likely.sum() + 0.3 * even, 0.0
         for _ in range(_DRAWS // _BATCH):
-            picks = rng.choice(len(shares), _BATCH, p=shares)
-            table = energies(single, self._draw(ways, picks, rng))
-            beyond = table[:, self.statistics(table) >= statistic].astype(np.float64)
-            ratios = [way.tilts * beyond[way.groups].sum(axis=1).T - way.cumulants for way in ways]
-            logs = np.hstack(ratios) + np.log(shares)
+            table = energies(single, self._draw(ways, rng.choice(len(shares), _BATCH, p=shares), rng))
+            values = np.column_stack([score.of(table, self.n_contrasts) for score in self.scores])
+            beyond = table[:, self.fusion(values.astype(np.float64)) >= statistic].astype(np.float64)
+            logs = np.hstack([self._log_ratios(way, beyond[way.groups].sum(axis=1).T) for way in ways])
             top = logs.max(axis=1)
-            total += np.sum(np.exp(-top) / np.exp(logs - top[:, None]).sum(axis=1))
+            total += np.sum(np.exp(-top) / (np.exp(logs - top[:, None]) @ shares))
         return min(1.0, float(total / _DRAWS))
 
     def _ways(self, statistic: float) -> list[_Tilts]:
         ways, (origins, slopes, log_weights) = [], self.fusion
         for index in np.flatnonzero((slopes > 0) & np.isfinite(log_weights)):
-            score, needed = (
-                self.scores[index],
-                origins[index] + (statistic - log_weights[index]) / slopes[index],
-            )
+            score = self.scores[index]
+            needed = origins[index] + (statistic - log_weights[index]) / slopes[index]
             if score.chance is None:
-                ways.append(self._tilts(score.features[None], np.array([needed])))
+                ways.append(self._tilts(score.features.reshape(1, -1), np.array([needed])))
                 continue
             # A sparse score gets there by one group, or by all of them together.
             empty = np.zeros((self.features.shape[1], 1))
@@ -97,21 +99,28 @@ class LimitLaw:
             rate = (score.log_odds(empty + 1, self.n_contrasts)[0, 0] - base[0]) / score.features.shape[1]
             usual = score.of(empty + self.n_contrasts, self.n_contrasts)[0]
             ways.append(self._tilts(score.features, (needed - usual - base) / rate))
-            together = np.log(np.expm1(min(max(needed, 1e-9) / len(base), 700))) - base
+            together = np.log(np.expm1(np.clip(needed / len(base), 1e-9, 700))) - base
             ways.append(self._tilts(score.features.reshape(1, -1), np.array([together.sum() / rate])))
         return ways
 
     def _tilts(self, groups: np.ndarray, targets: np.ndarray) -> _Tilts:
+        """By bisection, the tilts at which the groups' typical energies are their targets."""
         variances, axes = self._axes(groups)
-        # Any tilt keeps the estimate unbiased, so small groups take that of equal eigenvalues.
         top = np.maximum(variances.max(axis=1), 1e-12)
-        tilts = (1 - self.n_contrasts * variances.sum(axis=1) / np.maximum(targets, 1e-12)) / (2 * top)
-        if len(groups) == 1 and variances.any():
-            tilts[0] = self._law(variances[0]).tilt(targets[0])
-        tilts = np.clip(tilts, 0, 0.49999 / top) * variances.any(axis=1)
-        cumulants = -self.n_contrasts / 2 * np.log1p(-2 * tilts[:, None] * variances).sum(axis=1)
-        log_reach = np.where(variances.any(axis=1), cumulants - tilts * targets, -1e9)
-        return _Tilts(groups, variances, axes, tilts, cumulants, log_reach)
+        low, high = np.zeros(len(top)), np.full(len(top), 11.0)  # logarithms of the greatest stretch
+        for _ in range(16):
+            middle = (low + high) / 2
+            tilts = -np.expm1(-middle) / (2 * top)
+            stretches = 1 / (1 - 2 * tilts[:, None] * variances)
+            lengths = len(self.features) + (stretches - 1).sum(axis=1)
+            enough = self.size * np.vecdot(variances, stretches) / lengths > targets
+            low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+        return _Tilts(groups, axes, stretches, tilts, np.clip(targets, 0, self.size * top))
+
+    def _log_ratios(self, way: _Tilts, energy: np.ndarray) -> np.ndarray:
+        """The tilted density of a direction with this energy, over the even one."""
+        left = np.maximum(1 - 2 * way.tilts * energy / self.size, 1 / way.stretches.max(axis=1))
+        return -(self.n_contrasts * np.log(way.stretches).sum(axis=1) + self.size * np.log(left)) / 2
 
     def _axes(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         parts = self.features[:, groups].transpose(1, 0, 2)
@@ -122,27 +131,23 @@ class LimitLaw:
         real = variances > 1e-12 * variances[:, -1:]
         return variances * real, parts @ turns / np.sqrt(np.where(real, variances, np.inf))[:, None]
 
-    def _law(self, variances: np.ndarray) -> WeightedChiSquare:
-        return WeightedChiSquare(np.tile(variances, self.n_contrasts))
-
     def _draw(self, ways: list[_Tilts], picks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         normals = rng.standard_normal((self.n_contrasts, len(picks), len(self.features)), np.float32)
         start = 0
         for way in ways:
             for group in np.unique(picks[(picks >= start) & (picks < start + len(way.tilts))]) - start:
-                growth = (1 - 2 * way.tilts[group] * way.variances[group]) ** -0.5 - 1
                 chosen, axes = picks == start + group, way.axes[group]
-                normals[:, chosen] += (normals[:, chosen] @ axes * growth) @ axes.T
+                normals[:, chosen] += (normals[:, chosen] @ axes * (way.stretches[group] ** 0.5 - 1)) @ axes.T
             start += len(way.tilts)
-        return normals
+        return normals / np.sqrt(np.square(normals).mean(axis=(0, 2), keepdims=True))
 
 
-def _excess_variance(features: np.ndarray, counts: np.ndarray, pvalue: float) -> float:
-    """How much wider a Gaussian must be to cover every feature's relabelled tail, as deep as `pvalue`.
+def _excess_variance(features: np.ndarray, counts: np.ndarray, depth: float) -> float:
+    """How much wider a Gaussian must be to cover every feature's relabelled tail, `depth` deviations out.
 
     Equal samples need no allowance. With unequal ones, a skewed feature has a tail like Poisson's.
     """
-    share, depth = counts.min() / counts.sum(), math.sqrt(-2 * math.log(min(max(pvalue, _LEAST), 0.5)))
+    share = counts.min() / counts.sum()
     lengths = np.linalg.norm(features, axis=0) * math.sqrt(share * (1 - share))
     unit, widest = features[:, lengths > 0] / lengths[lengths > 0], 1.0
     for tilt in (depth, -depth, depth / 3, -depth / 3):

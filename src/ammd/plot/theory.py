@@ -50,9 +50,9 @@ def _draw_spectrum(spectrum: Spectrum, canvas: Canvas) -> None:
         up = points[:, 1] if points.shape[1] > 1 else values
         limit = np.quantile(np.abs(values), 0.98)
         bottom.scatter(points[:, 0], up, 5, values, cmap=DIVERGING, vmin=-limit, vmax=limit, rasterized=True)
-        bottom.set(title=f"Eigenfunction {best + 1}, the most telling (red: more of X)", xlabel=names[0])
+        bottom.set(title=f"Eigenfunction {best + 1} (red: more of X)", xlabel=names[0])
     last = names[1] if spectrum.examples.shape[1] > 1 else "Value"
-    labels = "Eigenvalue, over the largest", "Part of the squared distance,\nin s.d. of the null law", last
+    labels = "Eigenvalue / largest", "Contribution / null s.d.", last
     for axes, label in zip(grid[:, 0], labels, strict=True):
         axes.set_ylabel(label)
 

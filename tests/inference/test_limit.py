@@ -1,0 +1,61 @@
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import ammd
+from ammd.inference.limit import LimitLaw, limit_pvalue
+from ammd.inference.scores import Fusion, Score
+
+
+@pytest.mark.parametrize("method", ["adaptive", "plain", "spectral"])
+def test_the_law_matches_a_long_permutation_run(rng, method):
+    x, y = rng.normal(size=(2, 1000, 3))
+    result = ammd.two_sample_test(x, y, method=method, n_permutations=20_000, rng=0)
+    for chance in (0.05, 0.01):
+        quantile = np.quantile(result.null_distribution, 1 - chance)
+        low, high = (limit_pvalue(result.battery, result.fusion, quantile * ratio) for ratio in (1.05, 0.95))
+        assert low < chance < high
+
+
+@pytest.mark.parametrize("chance", [1e-3, 1e-15, 1e-60])
+def test_importance_sampling_finds_a_known_tail(chance):
+    # Two copies of one score on 5 of 200 orthonormal features: its share of the whole is Beta.
+    scores = [Score("", 1, np.arange(5))] * 2
+    law = LimitLaw(np.eye(200)[:, :5], scores, Fusion(np.zeros(2), np.ones(2), np.zeros(2)), 1)
+    energy = 200 * stats.beta.isf(chance, 2.5, 97.5)
+    assert law.sf(law.fusion(np.full(2, energy))) == pytest.approx(chance, rel=0.3, abs=0)
+
+
+def test_the_pvalue_falls_below_the_floor_as_the_difference_grows(rng):
+    x, y = rng.normal(size=(2, 300, 3))
+    results = [ammd.two_sample_test(x, y + shift, rng=0) for shift in (0.4, 0.7, 1.2)]
+    first, second, third = (result.asymptotic_pvalue for result in results)
+    assert 0 < third < second < first < 1e-4
+    assert "asymptotic p-value is about" in str(results[0])
+    assert ammd.asymptotic_pvalue(results[0]) == first
+
+
+def test_above_the_floor_it_agrees_with_the_exact_pvalue_among_three_samples(rng):
+    result = ammd.k_sample_test(*rng.normal(size=(3, 150, 2)), rng=0)
+    assert result.asymptotic_pvalue == pytest.approx(result.pvalue, abs=0.07)
+
+
+def test_it_is_never_below_the_chance_of_the_labelling(rng):
+    x, y = rng.normal(size=(2, 8, 2))
+    assert ammd.two_sample_test(x, y + 50, rng=0).asymptotic_pvalue >= 2 / math.comb(16, 8) * (1 - 1e-9)
+
+
+def test_a_few_outliers_in_a_small_sample_do_not_give_a_gaussian_tail():
+    # All 3 ones fall among the 15 rows of 315 with a chance of 9e-5. A Gaussian tail would say 1e-14.
+    x, y = np.r_[np.ones(3), np.zeros(12)], np.zeros(300)
+    assert ammd.two_sample_test(x, y, rng=0).asymptotic_pvalue > 2e-5
+
+
+def test_constant_samples_and_baselines():
+    same = np.ones((20, 2))
+    assert ammd.two_sample_test(same, same, rng=0).asymptotic_pvalue == 1
+    assert ammd.two_sample_test(same, same, method="plain", rng=0).asymptotic_pvalue == 1
+    with pytest.raises(ValueError, match="baseline"):
+        ammd.asymptotic_pvalue(ammd.two_sample_test(same, same, method="ks", rng=0))

@@ -1,0 +1,77 @@
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import ammd
+from ammd.theory.splitting import WALKERS, tail_chance
+
+
+def study(rng, sizes, shift, paired=False, **options):
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    clouds = [
+        rng.normal(rng.normal(0, 0.2, 2) + np.array([shift * group, 0]), 1, (100, 2)) for group in groups
+    ]
+    subjects = np.arange(len(groups)) % sizes[0] if paired else None
+    options = {"n_references": 16, "n_permutations": 199} | options
+    return ammd.compare_groups(clouds, groups, subjects, rng=0, **options)
+
+
+def test_splitting_finds_a_gaussian_tail(rng):
+    def turn(states, size):
+        return np.sqrt(1 - size**2) * states + size * rng.normal(size=states.shape)
+
+    found = tail_chance(lambda states: states[:, 0], rng.normal(size=(WALKERS, 3)), turn, 6, 1e-20, rng)
+    assert abs(np.log(found / stats.norm.sf(6))) < 1
+
+
+def test_the_tail_matches_a_long_permutation_run():
+    short, long = (
+        study(np.random.default_rng(1), (14, 10), 0.4, n_permutations=count) for count in (199, 200_000)
+    )
+    assert 5e-5 < long.pvalue < 2e-3
+    assert abs(np.log(ammd.asymptotic_pvalue(short) / long.pvalue)) < 0.8
+
+
+@pytest.mark.parametrize(
+    ("sizes", "paired", "floor"),
+    [
+        ((4, 4), False, 2 / 70),
+        ((10, 10), False, 2 / math.comb(20, 10)),
+        ((6, 12), False, 1 / math.comb(18, 6)),
+        ((14, 14), True, 2**-13),
+    ],
+)
+def test_a_huge_effect_stops_at_the_designs_floor(rng, sizes, paired, floor):
+    assert 0.999 * floor <= ammd.asymptotic_pvalue(study(rng, sizes, 5, paired)) < 4 * floor
+
+
+@pytest.mark.parametrize(("sizes", "paired", "least"), [((4, 4), False, 7), ((12, 12), True, 6)])
+def test_a_huge_effect_needs_about_the_fewest_subjects_that_can_be_significant(rng, sizes, paired, least):
+    assert least <= ammd.plan_subjects(study(rng, sizes, 5, paired), rng=0).n <= least + 2
+
+
+def test_the_planned_subjects_give_the_power(rng):
+    plan = ammd.plan_subjects(study(rng, (100, 100), 0.35), rng=0)
+    sizes = plan.n // 2, plan.n - plan.n // 2
+    assert np.mean([study(rng, sizes, 0.35).pvalue <= 0.05 for _ in range(80)]) == pytest.approx(
+        0.8, abs=0.15
+    )
+
+
+def test_three_groups_with_batches_and_a_covariate(rng):
+    found = study(rng, (8, 8, 8), 0.4, batches=np.arange(24) % 2, covariates={"age": rng.normal(size=24)})
+    assert ammd.asymptotic_pvalue(found) < found.pvalue
+    assert 6 <= ammd.plan_subjects(found, rng=0).n < 24
+
+
+def test_a_null_pilot_promises_nothing(rng):
+    found = study(rng, (8, 8), 0)
+    assert ammd.plan_subjects(found, rng=0).n is None
+    assert ammd.asymptotic_pvalue(found) == found.pvalue
+
+
+def test_a_study_without_a_test_is_refused(rng):
+    with pytest.raises(ValueError, match="no group test"):
+        ammd.plan_subjects(ammd.compare_groups(list(rng.normal(size=(3, 50, 2))), rng=0))
