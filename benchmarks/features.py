@@ -140,9 +140,7 @@ def rows_needed(reject, name, runs):
 
 
 def model(names, runs):
-    print(
-        "| Model and change | Rows, default | Rows, `model=` | Ratio | Unread columns shifted: default, `model=` |"
-    )
+    print("| Model and change | Default | `model=` | Ratio | Alarms at a nuisance shift |")
     print("|---" * 5 + "|")
     for name, (function, width, change) in scenarios().items():
         if names and not any(part in name for part in names):
@@ -159,7 +157,9 @@ def model(names, runs):
             for each in both
         ]
         print(
-            f"| {name} | {default:.0f} | {ours:.0f} | {default / ours:.1f} | {alarms[0]:.2f}, {alarms[1]:.2f} |",
+            "| {} | {:.0f} | {:.0f} | {:.1f} | {:.2f}, {:.2f} |".format(
+                name, default, ours, default / ours, *alarms
+            ),
             flush=True,
         )
 

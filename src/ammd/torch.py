@@ -27,7 +27,7 @@ _TARGET_ROWS = 50_000  # real rows embedded at each refresh
 _NEIGHBOURS = 0.025
 _REACHES = [0.02, 0.15, 0.8]  # the share of the real rows that each band covers
 _THIN_DIRECTIONS = 3
-_FINE_RIDGE, _COARSE_RIDGE, _COARSE_WEIGHT = 0.0005, 0.3, 10
+_FINE_RIDGE, _COARSE_RIDGE, _COARSE_WEIGHT = 0.0005, 0.3, 250
 _KEPT_KERNELS = 16
 _GROUPS = 16
 
@@ -169,10 +169,12 @@ class AMMDLoss(torch.nn.Module):
             many = self._real.n_rows > _TARGET_ROWS
             real = ArrayCloud(self._real.draw(_TARGET_ROWS, self._rng), "real") if many else self._real
             target = self._place(embed(kernel, real).ravel())
-        # Whitening brings out fine detail. The coarse part moves mass between distant places.
+        # Whitening brings out fine detail. The coarse part moves mass between distant places, which takes
+        # more force in few dimensions, where the fine part traps it.
         values -= values.mean(axis=0)
         fine, coarse = smooth_whitener(values, _FINE_RIDGE), smooth_whitener(values, _COARSE_RIDGE)
-        whitener = np.linalg.cholesky(fine @ fine.T + _COARSE_WEIGHT * coarse @ coarse.T)
+        weight = _COARSE_WEIGHT / min(points.shape[1], 12) ** 1.5
+        whitener = np.linalg.cholesky(fine @ fine.T + weight * coarse @ coarse.T)
         tensors = TensorKernel.of(kernel, **self._placement)
         return _Fit(kernel, tensors, self._place(anchors), self._place(whitener), target)
 

@@ -156,10 +156,11 @@ def _fit(
     from sklearn.base import clone
 
     fitted, order = clone(estimator, safe=False), rng.permutation(len(rows))
-    for part in _parts(fitted):
+    for part in (parts := _parts(fitted)):
         if getattr(part, "random_state", 0) is None:
             part.random_state = int(rng.integers(1 << 31))
-    fitted.fit(as_table(rows[order], columns), *([] if targets is None else [targets[order]]))
+    if parts:
+        fitted.fit(as_table(rows[order], columns), *([] if targets is None else [targets[order]]))
     return fitted
 
 
@@ -187,6 +188,7 @@ def _needs_labels(estimator: Any) -> bool:
 
     return any(
         (isinstance(part, BaseEstimator) and get_tags(part).target_tags.required)
+        or hasattr(part, "score_func")  # feature selection, whose tags allow for scores without labels
         or any(each.default is Parameter.empty for each in _second_arguments(part.fit))
         for part in _parts(estimator)
     )

@@ -17,7 +17,7 @@ _MOST_VALUES = 1 << 21
 _FALSE_START, _FALSE_STEP = 0.05, 0.02  # the chances of seeing memory that is not there
 _SPANS = np.geomspace(1e-3, 1e4, 400)
 
-_GLANCE_ROWS, _GLANCE_COLUMNS = 1000, 32
+_GLANCE_ROWS, _GLANCE_COLUMNS = 2000, 32
 
 
 class Memory(NamedTuple):
@@ -53,9 +53,10 @@ def measure_memory(clouds: Sequence[Cloud], period: int, rng: np.random.Generato
         )
         alive = scores > np.where(alive, still, max(new, still))
         if alive.any():
-            probe = int(np.where(alive, correlations, 0).argmax())
-            span = np.interp(-correlations[probe], -neighbour_correlation(_SPANS), _SPANS)
-            longest = Memory(float(step * length / span), probe % width if probe < 2 * width else None)
+            found = np.where(alive, correlations, 0)
+            span = np.interp(-found.max(), -neighbour_correlation(_SPANS), _SPANS)
+            column = int(found[: 2 * width].argmax()) % width if alive[: 2 * width].any() else None
+            longest = Memory(float(step * length / span), column)
         length *= 2
     return longest
 
@@ -125,14 +126,18 @@ def looks_like_series(cloud: Cloud) -> bool:
     rows = next(cloud.chunks())[:_GLANCE_ROWS, :: -(-cloud.n_columns // _GLANCE_COLUMNS)]
     if len(rows) < 50:
         return False
-    columns = np.ascontiguousarray(rows.T) / 4  # so that no difference overflows
+    columns = np.ascontiguousarray(rows.T) / 8  # so that no difference overflows
     steps = np.diff(columns)
-    nearer = np.sign(np.abs(columns[:, 4:] - columns[:, :-4]) - np.abs(steps[:, :-3])).mean(axis=1)
-    suspect = nearer > max(0.18, 5 / np.sqrt(len(rows)))
+    nearer = np.sign(np.abs(columns[:, 4:] - columns[:, :-4]) - np.abs(steps[:, :-3]))
+    untied, moves = np.count_nonzero(nearer, axis=1), np.count_nonzero(steps, axis=1)
+    suspect = (nearer.sum(axis=1) > np.maximum(0.18 * untied, 5 * np.sqrt(untied))) & (moves >= 40)
     if not suspect.any():
         return False
-    signs = np.sign(steps)
-    one_way = np.abs(signs.sum(axis=1)) > 0.9 * np.count_nonzero(signs, axis=1)
-    usual = np.median(steps, axis=1, keepdims=True)
-    clocks = np.median(np.abs(steps - usual), axis=1) <= 0.1 * np.abs(usual[:, 0])
-    return bool((suspect & ~one_way).any() and not (one_way & ~clocks).any())
+    signs, usual = np.sign(steps), np.median(steps, axis=1)
+    one_way = np.abs(signs.sum(axis=1)) > 0.9 * moves
+    clocks = np.median(np.abs(steps - usual[:, None]), axis=1) < 0.1 * np.abs(usual)
+    signs[clocks] = 0
+    # Sorted by all columns in turn, the first column to change always goes one way.
+    first_moves = np.take_along_axis(signs, (signs != 0).argmax(axis=0)[None], axis=0)
+    is_sorted = (one_way & ~clocks & (usual != 0)).any() or np.ptp(first_moves) < 2
+    return bool((suspect & ~one_way).any() and not is_sorted)

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ammd.clouds import ArrayCloud, Cloud, Columns, shared_columns
+from ammd.geometry.choice import References
 from ammd.inference import baselines
 from ammd.inference.adaptive import Survey
-from ammd.inference.fixed import KernelSurvey, References
+from ammd.inference.fixed import KernelSurvey
 from ammd.inference.gradients import GradientKernel
 from ammd.inference.locate import Findings, local_pvalues
 from ammd.inference.permutation import Relabellings, check_permutations, pvalue

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ammd.clouds import Cloud, Columns, as_cloud, as_clouds, match_columns, shared_columns
+from ammd.geometry.choice import References
 from ammd.inference.features import fit_to_samples, frozen_if_fitted
-from ammd.inference.fixed import References
 from ammd.inference.mapping import FeatureMap, held_if_small
 from ammd.inference.memory import looks_like_series
 from ammd.inference.methods import BASELINES, Settings, run
@@ -155,7 +155,8 @@ def k_sample_test(
     if len(clouds) > MAX_PAIRED_SAMPLES:
         note = f"Pairs are tested among at most {MAX_PAIRED_SAMPLES} samples. Try pairwise_distances."
         return replace(result, notes=(*result.notes, note))
-    return replace(result, pairs=_pairs(clouds, prepared.settings, generator))
+    settings = replace(prepared.settings, block_length=result.block_length)
+    return replace(result, pairs=_pairs(clouds, settings, generator))
 
 
 class _Prepared(NamedTuple):

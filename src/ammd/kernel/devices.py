@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from importlib.util import find_spec
 
 import numpy as np
 
@@ -16,9 +15,10 @@ def summing_on(device: str | None) -> UnitSums:
     """`unit_sums` on a PyTorch device, such as "cuda", or the compiled one for None."""
     if device is None:
         return compiled.unit_sums
-    if find_spec("torch") is None:
-        raise ValueError(f"The device {device!r} needs PyTorch: pip install 'ammd[torch]'.")
-    import torch
+    try:
+        import torch
+    except ImportError:
+        raise ValueError(f"The device {device!r} needs PyTorch: pip install 'ammd[torch]'.") from None
 
     from ammd.kernel import tensors
 
