@@ -8,7 +8,6 @@
 import argparse
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -117,7 +116,8 @@ def stages(warm_up, sheet):
 
     start = time.perf_counter()
     ammd.compare(sheet, group="group", rng=0, out=sheet.with_name("out"), progress=progress)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    # Linux only. getrusage would give the parent's peak, where that is higher.
+    peak = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1000
     print(json.dumps([embedded[-1] - start, time.perf_counter() - embedded[-1], peak]))
 
 

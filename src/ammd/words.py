@@ -1,9 +1,12 @@
 """Numbers and lists as people read them, the same in text, figures and reports."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
 ALPHA = 0.05  # the level at which words and colours call a difference found
+
+_CODE = re.compile(r"[-.\d]+|yes|no|true|false", re.IGNORECASE)
 
 
 def p_value(p: float) -> str:
@@ -46,6 +49,11 @@ def joined(items: Iterable[object], limit: int = 8) -> str:
     if len(names) > limit + 1:
         names = [*names[:limit], f"{len(names) - limit} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def group_name(level: object, column: str) -> str:
+    """A code such as 1 or yes means nothing without the name of its column."""
+    return f"{column} {level}" if _CODE.fullmatch(str(level)) else str(level)
 
 
 def leading_regions(regions: Any, most: int) -> list[int]:

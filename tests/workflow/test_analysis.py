@@ -54,6 +54,23 @@ def test_results_follow_the_cells_of_a_sorted_anndata(adata):
     assert (turned.obsm["ammd_map"] == adata.obsm["ammd_map"][::-1]).all()
 
 
+def test_the_study_of_a_view_annotates_the_whole_anndata(adata):
+    inside = (adata.obs["tube"] != "t0").to_numpy()
+    compare(adata[inside]).annotate(adata)
+    assert (inside == adata.obs[["ammd_witness", "ammd_region", "ammd_region_name"]].notna().T).all(axis=None)
+    assert (inside == np.isfinite(adata.obsm["ammd_map"]).T).all()
+
+
+def test_doses_are_plotted_in_order_and_named_with_their_column(cells):
+    cells["arm"] = [(5, 5, 5, 100, 100, 100, 20, 20, 20, 20)[int(tube[1:])] for tube in cells["tube"]]
+    analysis = compare(cells)
+    labels = sorted(
+        analysis.plot("regions").axes[0].get_xticklabels(), key=lambda label: label.get_position()
+    )
+    assert [label.get_text() for label in labels] == ["5", "20", "100"]
+    assert f"more in arm {analysis.study.case}" in str(analysis.plot("witness").axes[1].get_yticklabels())
+
+
 def test_a_column_is_asked_for_by_name(adata):
     with pytest.raises(ValueError, match="group= takes the name of a column"):
         ammd.compare(adata, sample="tube", group=adata.obs["arm"])

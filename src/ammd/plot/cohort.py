@@ -19,7 +19,7 @@ from ammd.plot.common import (
     draw_ranking,
     draw_witness,
 )
-from ammd.plot.marks import OUTCOME, is_outcome, main_column, sample_categories
+from ammd.plot.marks import GROUP_COLUMN, is_outcome, main_column, sample_categories
 from ammd.plot.network import draw_distances, draw_map
 from ammd.plot.regions import cell_regions, draw_profiles, draw_regions, first_regions
 from ammd.plot.style import (
@@ -33,20 +33,23 @@ from ammd.plot.style import (
     resize,
     to_pyplot,
 )
-from ammd.words import ALPHA, near_one
+from ammd.words import ALPHA, group_name, near_one
 
 if TYPE_CHECKING:
     from ammd.cohort.study import Study
 
 
-def plot_study(study: Study, kind: str | None = None, *, outcome: str = OUTCOME, **options: Any) -> Figure:
+def plot_study(
+    study: Study, kind: str | None = None, *, group_column: str = GROUP_COLUMN, **options: Any
+) -> Figure:
     """Draw one view of a study; by default, the main ones in one figure.
 
     The kinds are "map" (with `color=` "group", "batch", "subject" or "cluster"), "distances", "profiles",
     "regions" (with `regions=` their numbers) and "cells" (with `x=` and `y=` two markers). Groups add
-    "witness" (with `x=` and `y=`), "null", "markers" and "roc". `outcome` names a continuous outcome.
+    "witness" (with `x=` and `y=`), "null", "markers" and "roc".
+    `group_column` is the name that a continuous outcome, or groups with numbers for names, are shown with.
     """
-    views = study_views(study, study_scatter(study, outcome), outcome)
+    views = study_views(study, study_scatter(study, group_column), group_column)
     if kind is not None:
         return to_pyplot(partial(choose(views, kind), **options))
 
@@ -61,12 +64,14 @@ def plot_study(study: Study, kind: str | None = None, *, outcome: str = OUTCOME,
     return to_pyplot(overview)
 
 
-def study_views(study: Study, scatter: Scatter, outcome: str = OUTCOME) -> dict[str, Callable[..., None]]:
+def study_views(
+    study: Study, scatter: Scatter, group_column: str = GROUP_COLUMN
+) -> dict[str, Callable[..., None]]:
     """The drawings that this study has, by name."""
     views: dict[str, Callable[..., None]] = {
-        "map": partial(draw_map, study=study, outcome=outcome),
+        "map": partial(draw_map, study=study, group_column=group_column),
         "distances": partial(draw_distances, study=study),
-        "regions": partial(draw_regions, study=study, outcome=outcome),
+        "regions": partial(draw_regions, study=study, group_column=group_column),
         "profiles": partial(draw_profiles, study=study, ranked=scatter.ranked),
         "cells": partial(draw_points, scatter=scatter),
     }
@@ -78,7 +83,7 @@ def study_views(study: Study, scatter: Scatter, outcome: str = OUTCOME) -> dict[
     return views | {"roc": partial(_draw_roc, study=study)} if study.validation else views
 
 
-def study_scatter(study: Study, outcome: str = OUTCOME) -> Scatter:
+def study_scatter(study: Study, group_column: str = GROUP_COLUMN) -> Scatter:
     cells = study.cells
     regions, first = cell_regions(study), np.array(first_regions(study, 8)) - 1
     codes = np.full(len(regions.names), len(first))
@@ -93,10 +98,10 @@ def study_scatter(study: Study, outcome: str = OUTCOME) -> Scatter:
         ranked = list(study.region_profiles.std().sort_values(ascending=False, kind="stable").index)
         return Scatter(cells.points, list(study.markers), ranked, [], labels)
     if study.levels:
-        rest = "the rest" if len(study.levels) > 2 else sample_categories(study, "group").names[1]
-        witness = Witness(cells.witness, f"more in {study.case}", f"more in {rest}")
+        case, *rest = (group_name(name, group_column) for name in sample_categories(study, "group").names)
+        witness = Witness(cells.witness, f"more in {case}", f"more in {'the rest' if rest[1:] else rest[0]}")
     else:
-        witness = Witness(cells.witness, f"more at high {outcome}", f"more at low {outcome}")
+        witness = Witness(cells.witness, f"more at high {group_column}", f"more at low {group_column}")
     return Scatter(cells.points, list(study.markers), study.top_markers, [witness], labels)
 
 
@@ -116,7 +121,7 @@ def _draw_roc(canvas: Canvas, study: Study) -> None:
     curves = (study.validation, "Subjects", RED, "-"), (study.batch_validation, "Batches", BLUE, "--")
     for validation, unit, colour, dashes in curves:
         if validation:
-            label = f"{unit} held out: AUC {near_one(validation.auc)}"
+            label = f"{unit} held out: {'mean ' * (len(study.levels) > 2)}AUC {near_one(validation.auc)}"
             axes.plot(*validation.roc.T, color=colour, linestyle=dashes, linewidth=1.8, label=label)
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel="False positive rate")
     axes.set_ylabel(f"True positive rate ({literal(study.case, 18)})")

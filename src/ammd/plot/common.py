@@ -188,14 +188,16 @@ def _dots(axes: Axes, points: np.ndarray, colour: object, total: int) -> None:
 def draw_null(canvas: Canvas, null: np.ndarray, statistic: float, pvalue: float) -> None:
     resize(canvas, 3.7, 2.9)
     axes = canvas.subplots()
-    low, high = np.min(null, initial=statistic), np.max(null, initial=statistic)
-    # A statistic far beyond the relabellings would squeeze them all into one bar.
-    spread = np.ptp(null) if len(null) else 0
-    off_scale = 0 < 4 * spread < high - low and statistic == high
+    # Neither the farthest few relabellings nor a statistic far beyond them may squeeze the rest into one bar.
+    bottom, top = np.quantile(null, [0, 0.995]) if len(null) else (statistic, statistic)
+    low, high, spread = min(bottom, statistic), max(top, statistic), top - bottom
+    off_scale = spread > 0 and statistic > bottom + 6 * spread
     if off_scale:
-        high = low + 1.3 * spread
+        high = low + 2 * spread
     margin = 0.03 * (high - low) if high - low > 1e-9 * abs(high) else max(1, abs(high))
-    counts, edges = np.histogram(null, 60 if len(null) > 500 else 30, (low - margin, high + margin))
+    counts, edges = np.histogram(
+        np.minimum(null, high + margin), 60 if len(null) > 500 else 30, (low - margin, high + margin)
+    )
     axes.stairs(counts, edges, fill=True, color="#9fb0c3")
     if not off_scale:
         axes.axvline(statistic, color=RED, linewidth=1.6)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from ammd.plot.style import palette
 if TYPE_CHECKING:
     from ammd.cohort.study import Study
 
-OUTCOME = "Outcome"  # a study does not know the name of its column
+GROUP_COLUMN = "outcome"  # a study does not know the name of its column of groups
 
 _SHAPES = "osD^v"
 
@@ -42,7 +43,11 @@ def places(categories: Categories) -> np.ndarray:
     title, names, _ = categories
     if title != "Group":
         return np.arange(len(names))
-    return np.array([1, 0]) if len(names) == 2 else np.argsort(np.argsort(names))
+    if len(names) == 2:
+        return np.array([1, 0])
+    parts = [re.split(r"(\d+\.?\d*)", name) for name in names]  # day 2 comes before day 10
+    keys = [[float(part) if k % 2 else part for k, part in enumerate(own)] for own in parts]
+    return np.argsort(sorted(range(len(names)), key=keys.__getitem__))
 
 
 def jitter(study: Study) -> np.ndarray:

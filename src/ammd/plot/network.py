@@ -10,7 +10,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
 from ammd.plot.marks import (
-    OUTCOME,
+    GROUP_COLUMN,
     is_outcome,
     main_column,
     plot_samples,
@@ -36,7 +36,9 @@ if TYPE_CHECKING:
 _OUTCOME_COLOURS = "viridis"
 
 
-def draw_map(canvas: Canvas, study: Study, *, color: str | None = None, outcome: str = OUTCOME) -> None:
+def draw_map(
+    canvas: Canvas, study: Study, *, color: str | None = None, group_column: str = GROUP_COLUMN
+) -> None:
     column = color or main_column(study)
     known = [*(name for name in ("group", "batch", "subject", "cluster") if name in study.samples), "sample"]
     if column not in known:
@@ -54,7 +56,7 @@ def draw_map(canvas: Canvas, study: Study, *, color: str | None = None, outcome:
             "gid": samples_id(axes, np.arange(count)),
         }
         dots = axes.scatter(points[:, 0], points[:, 1], size**2, study.samples[column], **style)
-        colour_bar(canvas, axes, dots, literal(outcome))
+        colour_bar(canvas, axes, dots, literal(group_column))
     else:
         categories = sample_categories(study, column)
         handles = plot_samples(axes, points, categories, size)

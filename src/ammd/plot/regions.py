@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 from ammd.plot.common import Categories
 from ammd.plot.marks import (
-    OUTCOME,
+    GROUP_COLUMN,
     is_outcome,
     jitter,
     main_column,
@@ -57,7 +57,7 @@ def region_levels(study: Study) -> pd.DataFrame:
 
 
 def draw_regions(
-    canvas: Canvas, study: Study, *, regions: Sequence[int] | None = None, outcome: str = OUTCOME
+    canvas: Canvas, study: Study, *, regions: Sequence[int] | None = None, group_column: str = GROUP_COLUMN
 ) -> None:
     table, column = study.regions, main_column(study)
     if regions is None:
@@ -76,7 +76,7 @@ def draw_regions(
             axes.plot(
                 study.samples[column].to_numpy(), shares, "o", color=BLUE, ms=4, mew=0, alpha=0.7, gid=gid
             )
-            axes.set_xlabel(literal(outcome))
+            axes.set_xlabel(literal(group_column))
         else:
             _draw_strips(axes, study, sample_categories(study, column), shares)
         # Lines break between markers, never between a marker and its level.
@@ -119,7 +119,7 @@ def draw_profiles(canvas: Canvas, study: Study, ranked: Sequence[str]) -> None:
     axes = canvas.subplots()
     image = axes.imshow(scaled, "PuOr_r", vmin=-3, vmax=3, aspect="auto", interpolation="none")
     labels = [literal(marker, 16) for marker in scaled.columns]
-    turned = SLANTED if columns <= 10 else {"rotation": 90}
+    turned = {"rotation": 90} if columns > 10 else SLANTED if max(map(len, labels)) > 4 else {}
     axes.set_xticks(range(columns), labels, size=8 if columns > 30 else 9, **turned)
     axes.set_yticks(
         range(rows), [literal(f"{number}: {name}", 72) for number, name in regions["name"].items()]

@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from ammd.words import ALPHA, counted, fold, joined, leading_regions, near_one, p_equals, p_value, percent
+from ammd.words import (
+    ALPHA,
+    counted,
+    fold,
+    group_name,
+    joined,
+    leading_regions,
+    near_one,
+    p_equals,
+    p_value,
+    percent,
+)
 
 if TYPE_CHECKING:
     from ammd.cohort.results import GroupTest
@@ -18,7 +28,6 @@ if TYPE_CHECKING:
 NOT_SHOWN = "That does not show that there is none: a small one may need more {}."
 
 _MOST_FINDINGS, _MOST_NAMED = 4, 4
-_CODE = re.compile(r"[-.\d]+|yes|no|true|false", re.IGNORECASE)  # means nothing without its column's name
 
 
 class Finding(NamedTuple):
@@ -49,7 +58,7 @@ def study_answer(
     `suspect` are the regions that may be artefacts.
     """
     levels = sorted(study.levels, key=lambda level: level != study.case)
-    names = [f"{column} {level}" if _CODE.fullmatch(str(level)) else str(level) for level in levels]
+    names = [group_name(level, column) for level in levels]
     if (test := study.test) is None:
         answer = _untested(study, unused)
     elif test.pvalue > ALPHA:
@@ -154,7 +163,10 @@ def _change(study: Study, region: Any, names: list[str], column: str) -> str:
         return f"{way} in {names[0]}, {case} of cells against {rest}"
     # The groups that differ need not include the case group.
     medians = group_medians(study)[region.name]
-    least, most = (f"{percent(medians[level])} in {level}" for level in (medians.idxmin(), medians.idxmax()))
+    least, most = (
+        f"{percent(medians[level])} in {group_name(level, column)}"
+        for level in (medians.idxmin(), medians.idxmax())
+    )
     return f"its median share runs from {least} to {most}"
 
 

@@ -7,12 +7,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ammd.plot.cohort import study_scatter, study_views
-from ammd.plot.marks import OUTCOME
+from ammd.plot.marks import places, sample_categories
 from ammd.plot.regions import cell_regions, region_levels
 from ammd.plot.style import to_svg
 from ammd.report.answer import Answer, group_medians
 from ammd.report.page import explorer_data, render
 from ammd.report.strips import share_strips
+from ammd.words import group_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,9 +36,9 @@ def study_report(
     progress: Callable[[str, int, int], None] | None = None,
 ) -> tuple[str, dict[str, str]]:
     """The page, and each of its figures as SVG. `reading` says in sentences how the files were read."""
-    outcome = settings["group_column"] or OUTCOME
-    scatter = study_scatter(study, outcome)
-    drawings = study_views(study, scatter, outcome)
+    column = str(settings["group_column"])
+    scatter = study_scatter(study, column)
+    drawings = study_views(study, scatter, column)
     if "witness" in drawings:
         del drawings["cells"]
     if "batch" in study.samples:
@@ -58,6 +59,7 @@ def study_report(
         samples=samples.reset_index().to_dict("records"),
         regions=regions.reset_index().to_dict("records"),
         medians=group_medians(study).to_dict() if 2 < len(study.levels) <= _MOST_GROUPS else None,
+        groups=_groups(study, column),
         strips=share_strips(study),
         flags=flags,
         reading=reading,
@@ -67,3 +69,12 @@ def study_report(
         | {"samples": list(study.names), "regionPairs": pairs},
     )
     return page, figures
+
+
+def _groups(study: Study, column: str) -> dict[Any, str]:
+    """Each group's name, in the order of the figures."""
+    if not study.levels:
+        return {}
+    categories = sample_categories(study, "group")
+    place = dict(zip(categories.names, places(categories), strict=True))
+    return {level: group_name(level, column) for level in sorted(study.levels, key=lambda v: place[str(v)])}

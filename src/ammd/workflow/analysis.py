@@ -76,7 +76,7 @@ class Analysis:
 
     def plot(self, kind: str | None = None, **options: Any) -> Any:
         """A Matplotlib figure; see `ammd.plot.plot_study` for the kinds."""
-        return self.study.plot(kind, outcome=self._group_column, **options)
+        return self.study.plot(kind, group_column=self._group_column, **options)
 
     @cached_property
     def flags(self) -> list[str]:

@@ -80,9 +80,9 @@ def predict(
     -------
     list of dict
         For each sample: `file`, `sample`, `label`, `probabilities` by group, `novel` (whether it is unlike
-        all the training samples), `novelty` (1 is typical) and `regions`. Those come largest effect first,
-        each with its number (`region`), `name`, part in the label's `log_odds`, `share` of the sample's
-        cells, and `usual_shares`, the median of each group in training.
+        all the training samples), `novelty` (1 is typical), `share_kept` (of its events, by the filters)
+        and `regions`. Those come largest effect first, each with its number (`region`), `name`, part in
+        the label's `log_odds`, `share` of the sample's cells, and `usual_shares` by group in training.
     """
     if not is_path(model):
         raise ValueError("The model must be a path: call analysis.save(folder), and give that folder.")
@@ -110,6 +110,7 @@ def predict(
             "probabilities": probabilities,
             "novel": bool(prediction.novel[row]),
             "novelty": float(prediction.novelty[row]),
+            "share_kept": cloud.quality().share_kept,
             "regions": regions,
         }
         for row, (cloud, label, probabilities, regions) in enumerate(records)
