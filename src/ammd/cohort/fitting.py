@@ -18,9 +18,9 @@ MAX_REFERENCES = 2048
 _REFERENCES = 256
 _CELLS_PER_REFERENCE = 25
 _SHAPE_CELLS = 3000  # are enough for the covariances
-_NEIGHBOURS = 0.3  # as a share of the pool
+_NEIGHBOURS = 0.08  # as a share of the pool
 _PLAIN_REACH = 0.01
-_SPREAD = 0.02  # over what share of the references a cell is spread, in the normalised band
+_SPREAD = 0.005  # over what share of the references a cell is spread, in the normalised band
 _MOST_EMPHASIS = 2
 
 

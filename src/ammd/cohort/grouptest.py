@@ -15,10 +15,12 @@ from ammd.cohort.tree import Tree
 from ammd.inference.permutation import adjusted_pvalues, pvalue, relabel
 
 _PRIOR_FREEDOM = 8  # how many subjects the trend of the variances counts as
-_CALM = 0.35  # this quantile of the variances sets their trend, since changed nodes have large ones
 _RIDGE = 0.1  # as a share of the largest eigenvalue
 _TEMPER = 0.45
-_FUSED = 4
+_HANDICAPS = np.array(
+    [0.4, 0.4, 0, 0.9]
+)  # of the fused scores, in standard deviations: maxima have long tails
+_FUSED = len(_HANDICAPS)
 _TINY = 1e-12
 
 OfContrasts = Callable[[np.ndarray], np.ndarray]  # of shape (B, rank, U)
@@ -77,13 +79,15 @@ def fixed_statistic(design: Design, survey: Survey, tree: Tree, orders: np.ndarr
 
 def _scorer(design: Design, survey: Survey, tree: Tree) -> OfContrasts:
     """Gives the scores that are fused, then each node's statistic."""
-    heads = survey.embeddings.heads
-    shares = heads[:, SHARES] @ tree.members.T
+    heads, windows = survey.embeddings.heads, tree.windows
+    shares = heads[:, SHARES] @ windows.T
     nodes = design.residuals(np.sqrt(shares))
     totals = np.square(nodes).sum(axis=0)
-    prior = _PRIOR_FREEDOM * _prior_variances(design, survey, tree, shares, totals)
     freedom = design.freedom + _PRIOR_FREEDOM
     components, squares = principal_components(nodes[:, : heads.shape[2]])
+    # A strong difference between the groups is the leading component, and must not pass for noise.
+    rest = totals - np.square(components[:, -1] @ nodes) / (squares[-1] + _TINY)
+    prior = _PRIOR_FREEDOM * _prior_variances(design, survey, windows, shares, rest / (design.freedom - 1))
     whitened = components / np.sqrt(squares + _RIDGE * squares[-1] + _TINY)
     levels = design.residuals(heads[:, SHARES] @ tree.places)
     levels /= np.sqrt(np.square(levels).sum(axis=0) + _TINY)
@@ -102,25 +106,25 @@ def _scorer(design: Design, survey: Survey, tree: Tree) -> OfContrasts:
         focal = largest + np.log(np.exp(odds - largest[:, None]).sum(axis=1))
         broad, shifted = explained(whitened).sum(axis=1), explained(levels).max(axis=1)
         fused = [np.sqrt(focal), local.max(axis=1), np.cbrt(broad), np.sqrt(shifted)]
-        return np.column_stack([*fused, local])
+        return np.column_stack([*fused, local[:, : len(tree.members)]])
 
     return score
 
 
 def _prior_variances(
-    design: Design, survey: Survey, tree: Tree, shares: np.ndarray, totals: np.ndarray
+    design: Design, survey: Survey, windows: np.ndarray, shares: np.ndarray, variances: np.ndarray
 ) -> np.ndarray:
     """What each node's variance would be, from the sampling of cells and a spread that follows its size."""
-    products = tree.members @ survey.moments
-    means, squares = products.sum(axis=1), (products * tree.members).sum(axis=1)
+    products = windows @ survey.moments
+    means, squares = products.sum(axis=1), (products * windows).sum(axis=1)
     sizes = design.average(design.cells_used[:, None])[:, 0] * [len(samples) for samples in design.members]
     noise = np.maximum(squares / (means + _TINY) - means, 0.02) / 4 * np.mean(design.precisions / sizes)
     spread = design.average(shares).mean(axis=0)
     spread = np.maximum(spread * (1 - spread), _TINY)
-    return noise + spread * max(0, np.quantile((totals / design.freedom - noise) / spread, _CALM))
+    return noise + spread * max(0, np.median((variances - noise) / spread))
 
 
 def _fuse(scores: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """The soft maximum of the scores, each standardised over all relabellings, the observed one included."""
     z = (scores - usual.mean(axis=0)) / (usual.std(axis=0) + 1e-4)
-    return np.logaddexp.reduce(2 * z, axis=1) / 2
+    return np.logaddexp.reduce(2 * (z - _HANDICAPS), axis=1) / 2

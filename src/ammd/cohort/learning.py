@@ -1,7 +1,7 @@
 """From embeddings and labels to calibrated probabilities. Everything that sees a label is here.
 
 Three kinds of linear score are tried: two ridge regressions, for broad differences, and an average of
-single references, for a rare population. Each has its leave-one-subject-out predictions in closed form.
+single places, for a rare population. Each has its leave-one-subject-out predictions in closed form.
 Those predictions weigh the scores against each other, and then set the probabilities.
 """
 
@@ -15,10 +15,10 @@ import numpy as np
 from ammd.cohort.embedding import Embeddings
 from ammd.cohort.fitting import SHARES
 
-_RIDGES = np.geomspace(0.01, 1, 5)  # as shares of the mean squared length of a sample
+_RIDGES = np.geomspace(0.03, 3, 4)  # as shares of the mean squared length of a sample
 _FLOOR_CELLS = 2
 _TRUST = 0.25  # a half would weigh the scores by their likelihood, which is too sure of the best
-_CHANCE_GAIN = 2.0  # in log-likelihood
+_CHANCE_GAIN = 1.5  # in log-likelihood
 _TINY = 1e-12
 
 
@@ -27,13 +27,13 @@ def choose_floor(counts: np.ndarray) -> float:
 
 
 def features(embeddings: Embeddings, floor: float) -> np.ndarray:
-    """Square roots of the embeddings, with shape (K, bands, R).
+    """Logarithms of the embeddings, with shape (K, bands, R).
 
-    The root of a noisy mean is too low, which would give away a cloud's number of cells. The floor makes that
-    bias small even in the smallest clouds, and the second term removes most of the rest.
+    The logarithm of a noisy mean is too low, which would give away a cloud's number of cells. The floor makes
+    that bias small even in the smallest clouds, and the second term removes most of the rest.
     """
     raised = embeddings.means + floor
-    return np.sqrt(raised + embeddings.noise / (4 * raised))
+    return np.log(raised) + embeddings.noise / (2 * np.square(raised))
 
 
 class Rule(NamedTuple):
@@ -57,7 +57,10 @@ def softmax(scores: np.ndarray, axis: int = -1) -> np.ndarray:
     return values / values.sum(axis=axis, keepdims=True)
 
 
-def learn(features: np.ndarray, codes: np.ndarray, subjects: np.ndarray, n_classes: int) -> Rule:
+def learn(
+    features: np.ndarray, codes: np.ndarray, subjects: np.ndarray, n_classes: int, windows: np.ndarray
+) -> Rule:
+    """Each row of `windows` weighs the references of one place where a population may lie."""
     centre, targets = features.mean(axis=0), np.eye(n_classes)[codes]
     x, y = (features - centre).reshape(len(features), -1), targets - targets.mean(axis=0)
     subjects = np.unique(subjects, return_inverse=True)[1]
@@ -65,10 +68,14 @@ def learn(features: np.ndarray, codes: np.ndarray, subjects: np.ndarray, n_class
         subjects = np.arange(len(subjects))
     blocks, spreads = _blocks(subjects), x.std(axis=0)
     shares = np.repeat(np.arange(len(centre)) == SHARES, centre.shape[1])
+    windows = windows * np.exp(centre[SHARES] / 2)
+    readings = np.zeros((len(windows), len(shares)))
+    readings[:, shares] = windows / np.linalg.norm(windows, axis=1, keepdims=True)
+    focal = _focal(x @ readings.T, y, subjects)
     candidates = [
         *_ridges(x, y, blocks, 1 / (spreads + 0.05 * np.median(spreads) + 1e-7)),
         *_ridges(x, y, blocks, shares * 1.0),
-        _focal(x, y, subjects, shares),
+        _Candidate(readings.T @ focal.slopes, focal.held_out),
     ]
     slopes, held_out = map(np.array, zip(*candidates, strict=True))
     errors = np.square(held_out - y).sum(axis=(1, 2))
@@ -115,9 +122,9 @@ def _ridges(
         yield _Candidate(np.square(scales)[:, None] * (x.T @ residuals) / ridge, held_out)
 
 
-def _focal(x: np.ndarray, y: np.ndarray, subjects: np.ndarray, allowed: np.ndarray) -> _Candidate:
+def _focal(x: np.ndarray, y: np.ndarray, subjects: np.ndarray) -> _Candidate:
     """Regressions on one feature each, averaged by their posterior odds of being the one that matters."""
-    slopes, x = np.zeros((x.shape[1], y.shape[1])), x[:, allowed, None]
+    x = x[:, :, None]
 
     def without(values: np.ndarray) -> np.ndarray:
         """The sum without each subject in turn, and lastly without none."""
@@ -131,8 +138,9 @@ def _focal(x: np.ndarray, y: np.ndarray, subjects: np.ndarray, allowed: np.ndarr
     single = xy / (xx + 0.02 * np.median(xx[-1]) + _TINY)
     unexplained = np.clip(1 - single * xy / (yy + _TINY), _TINY, 1)
     single *= softmax(-0.5 * count * subjects.max() / len(x) * np.log(unexplained), axis=1)
-    slopes[allowed] = single[-1]
-    return _Candidate(slopes, ((x - mean_x[subjects]) * single[subjects]).sum(axis=1) + mean_y[subjects, 0])
+    return _Candidate(
+        single[-1], ((x - mean_x[subjects]) * single[subjects]).sum(axis=1) + mean_y[subjects, 0]
+    )
 
 
 def _calibrate(evidence: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:

@@ -52,7 +52,7 @@ def tested_regions(
     cost = _LEAST_COST * found.max()
     while len(nodes := _prune(tree, found, columns["share"], cost)) > _MOST_REGIONS:
         cost *= 1.2
-    nodes.sort(key=lambda node: (pvalues[node], -changes[node]))
+    nodes.sort(key=lambda node: (pvalues[node], -abs(columns["effect_size"][node])))
     return _describe(survey, tree, nodes, {"pvalue_adjusted": pvalues, **columns})
 
 

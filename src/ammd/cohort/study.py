@@ -268,4 +268,10 @@ class Study:
     def _learn(self, train: np.ndarray) -> Rule:
         labels = self._labels
         assert labels.groups is not None
-        return learn(self._features[train], labels.groups[train], labels.subjects[train], len(self.levels))
+        return learn(
+            self._features[train],
+            labels.groups[train],
+            labels.subjects[train],
+            len(self.levels),
+            self._tree.windows,
+        )

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.cluster.hierarchy import linkage
 
+from ammd.geometry.references import euclidean_squares
 from ammd.kernel.definition import Kernel
 
 _PLAIN_REGIONS = 12
+_WINDOWS = (2, 6)  # how many neighbours they reach
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,20 +22,21 @@ class Tree:
     children: np.ndarray  # (R - 1, 2)
     members: np.ndarray  # (nodes, R): 1 where the node holds the reference
     places: np.ndarray  # (R, d): the references, centred and scaled
+    windows: np.ndarray  # the nodes, then weights that fade around each reference, for what nodes cut in two
 
     @classmethod
     def of(cls, kernel: Kernel) -> Tree:
         count = len(kernel)
         places = (kernel.references - np.median(kernel.references, axis=0)) * kernel.scales
-        children = np.empty((0, 2), int)
+        children, gaps = np.empty((0, 2), int), euclidean_squares(places, places)
         if count > 1:
-            squares = np.square(places).sum(axis=1)
-            gaps = np.maximum(squares[:, None] + squares - 2 * places @ places.T, 0)
             children = linkage(np.sqrt(gaps[np.triu_indices(count, 1)]), "ward")[:, :2].astype(int)
         members = np.eye(2 * count - 1, count)
         for node, (left, right) in enumerate(children.tolist(), count):
             members[node] = members[left] + members[right]
-        return cls(children, members, places)
+        reaches = np.sort(gaps, axis=1)[:, np.minimum(_WINDOWS, count - 1)].T[:, :, None]
+        windows = np.exp(-2 * gaps / (reaches + 1e-9)).reshape(-1, count)
+        return cls(children, members, places, np.vstack([members, np.where(windows > 1e-3, windows, 0)]))
 
     def cut(self, keeps: Callable[[int], bool] | None = None) -> list[int]:
         """The highest nodes that are kept whole: by default, a dozen. They share out the references."""

@@ -6,25 +6,31 @@ from ammd.geometry.references import spread_out
 from ammd.jit import jit
 
 _TILE = 1024
-_LEAST_CHANCE = 0.03
+_EVEN_SHARE = 0.33
 _POINTS_PER_CENTRE = 12
 
 
 def covering_centres(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """k-means on a thinned set, which keeps the points that a coarse k-means fits worst.
+    """Up to `count` centres: some that hold about equally many points, and the rest where those fit worst.
 
-    Plain k-means spends its centres on the crowded places, and often has none left for a rare population.
+    Plain k-means has too few centres both for a rare population and for a change within a crowded one.
+    The points must be in random order.
     """
-    coarse = k_means(points[: 25 * count], max(1, count // 4), rng, steps=2)
-    misfits = np.square(points - coarse[nearest(points, coarse)]).sum(axis=1)
+    n_even = max(1, int(_EVEN_SHARE * count))
+    even = _settle(points[: 50 * n_even], np.unique(points[:n_even], axis=0), steps=3)
+    misfits = np.square(points - even[nearest(points, even)]).sum(axis=1)
     ranks = np.searchsorted(np.sort(misfits), misfits) / len(points)
-    chances = np.maximum(_LEAST_CHANCE + ranks**8, _POINTS_PER_CENTRE * count / len(points) - 0.1)
-    return k_means(points[rng.random(len(points)) < chances], count, rng)
+    chances = np.maximum(ranks**8, _POINTS_PER_CENTRE * (count - len(even)) / len(points) - 0.1)
+    kept = (rng.random(len(points)) < chances) & (misfits > 0)
+    return np.vstack([even, k_means(points[kept], count - len(even), rng)]) if kept.any() else even
 
 
 def k_means(points: np.ndarray, count: int, rng: np.random.Generator, steps: int = 6) -> np.ndarray:
     """Up to `count` centres: a k-means++ sample, moved by a few of Lloyd's steps."""
-    centres = points[spread_out(points, count, rng)]
+    return _settle(points, points[spread_out(points, count, rng)], steps)
+
+
+def _settle(points: np.ndarray, centres: np.ndarray, steps: int) -> np.ndarray:
     for _ in range(steps):
         sizes, sums = _sums(points, nearest(points, centres), len(centres))
         centres = (sums[sizes > 0] / sizes[sizes > 0, None]).astype(points.dtype)
