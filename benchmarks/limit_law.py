@@ -12,7 +12,7 @@ from scipy import optimize
 
 import ammd
 from ammd.clouds import as_cloud
-from ammd.inference.limit import limit_pvalue
+from ammd.inference.limit import LimitLaw, limit_pvalue
 from ammd.kernel.compiled import affinities, embed
 
 PROBLEMS = shared_problems() | MORE_PROBLEMS
@@ -21,15 +21,15 @@ PROBLEMS = shared_problems() | MORE_PROBLEMS
 def null_test(name, n, m, n_permutations, **options):
     rng = np.random.default_rng([61, n, *name.encode()])
     x, y = PROBLEMS[name][0](rng, max(n, m), 0)
-    result = ammd.two_sample_test(x[:n], y[:m], n_permutations=n_permutations, rng=rng, **options)
-    return result.null_distribution, lambda value: limit_pvalue(result.battery, result.fusion, value)
+    return ammd.two_sample_test(x[:n], y[:m], n_permutations=n_permutations, rng=rng, **options)
 
 
 def quantiles():
     print("| Problem | Method | 95%: law / permutations | 99%: law / permutations |\n|---|---|---|---|")
     for name in ("arc", "needles", "shift_10d"):
         for method in ("plain", "spectral", "adaptive"):
-            (null, law), cells = null_test(name, 1000, 1000, 50_000, method=method), []
+            result, cells = null_test(name, 1000, 1000, 50_000, method=method), []
+            null, law = result.null_distribution, LimitLaw.of(result.battery, result.fusion).sf
             for share in (0.95, 0.99):
                 seen = np.quantile(null, share)
                 found = optimize.brentq(
@@ -45,11 +45,13 @@ def quantiles():
 
 def tail():
     chances = [1e-2, 1e-3, 1e-4, 2e-5]
-    print(f"| Problem | Rows | {' | '.join(f'{chance:.0e}' for chance in chances)} |\n{'|---' * 6}|")
+    print(f"| Problem | Rows | {' | '.join(f'{chance:g}' for chance in chances)} |\n{'|---' * 6}|")
     cases = [("arc", 1000, 1000), ("shift_10d", 1000, 1000), ("needles", 50, 50)]
     for name, n, m in [*cases, ("arc", 20_000, 5000), ("lognormal", 100, 400), ("arc", 15, 300)]:
-        null, law = null_test(name, n, m, 400_000)
-        cells = [f"{law(np.quantile(null, 1 - chance)):.1e}" for chance in chances]
+        result = null_test(name, n, m, 400_000)
+        null = result.null_distribution
+        values = np.quantile(null, 1 - np.array(chances))
+        cells = [f"{limit_pvalue(result.battery, result.fusion, value, null[:999]):.1e}" for value in values]
         print(f"| `{name}` | {n:,} and {m:,} | {' | '.join(cells)} |", flush=True)
 
 

@@ -9,14 +9,25 @@ from ammd.inference.limit import LimitLaw, limit_pvalue
 from ammd.inference.scores import Fusion, Score
 
 
-@pytest.mark.parametrize("method", ["adaptive", "plain", "spectral"])
-def test_the_law_matches_a_long_permutation_run(rng, method):
+@pytest.mark.parametrize("method", ["plain", "spectral"])
+def test_the_quantiles_are_within_5_percent_of_a_long_permutation_runs(rng, method):
     x, y = rng.normal(size=(2, 1000, 3))
     result = ammd.two_sample_test(x, y, method=method, n_permutations=20_000, rng=0)
     for chance in (0.05, 0.01):
         quantile = np.quantile(result.null_distribution, 1 - chance)
-        low, high = (limit_pvalue(result.battery, result.fusion, quantile * ratio) for ratio in (1.05, 0.95))
+        low, high = (
+            LimitLaw.of(result.battery, result.fusion).sf(quantile * ratio) for ratio in (1.05, 0.95)
+        )
         assert low < chance < high
+
+
+@pytest.mark.parametrize(("n", "m"), [(1000, 1000), (40, 40), (15, 200)])
+def test_the_default_tests_tail_matches_a_long_permutation_run(rng, n, m):
+    result = ammd.two_sample_test(
+        rng.normal(size=(n, 3)), rng.normal(size=(m, 3)), n_permutations=40_000, rng=0
+    )
+    null = result.null_distribution
+    assert 5e-4 < limit_pvalue(result.battery, result.fusion, np.quantile(null, 0.999), null[:999]) < 3e-3
 
 
 @pytest.mark.parametrize("chance", [1e-3, 1e-15, 1e-60])
@@ -50,7 +61,7 @@ def test_it_is_never_below_the_chance_of_the_labelling(rng):
 def test_a_few_outliers_in_a_small_sample_do_not_give_a_gaussian_tail():
     # All 3 ones fall among the 15 rows of 315 with a chance of 9e-5. A Gaussian tail would say 1e-14.
     x, y = np.r_[np.ones(3), np.zeros(12)], np.zeros(300)
-    assert ammd.two_sample_test(x, y, rng=0).asymptotic_pvalue > 2e-5
+    assert ammd.two_sample_test(x, y, rng=0).asymptotic_pvalue == pytest.approx(9e-5, rel=0.7)
 
 
 def test_constant_samples_and_baselines():

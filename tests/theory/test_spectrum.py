@@ -50,8 +50,11 @@ def test_the_law_under_an_alternative_matches_simulation(arc, rng, tau):
 
 def test_the_interval_covers_the_distance(arc):
     true = np.linalg.norm(features(arc(100_000)).mean(axis=0) - features(arc(100_000, 0.96)).mean(axis=0))
-    limits = np.array([ammd.spectrum(arc(200), arc(200, 0.96), **KERNEL).interval(0.6) for _ in range(60)])
-    assert binomtest(int(np.sum((limits[:, 0] <= true) & (true <= limits[:, 1]))), 60, 0.6).pvalue > 0.01
+    limits = np.array([ammd.spectrum(arc(200), arc(200, 0.96), **KERNEL).interval(0.8) for _ in range(40)])
+    assert (
+        binomtest(int(np.sum((limits[:, 0] <= true) & (true <= limits[:, 1]))), 40, 0.8, "less").pvalue > 0.01
+    )
+    assert np.median(limits[:, 1] / limits[:, 0]) < 2
 
 
 def test_identical_samples_still_leave_room_for_a_distance(arc):

@@ -8,27 +8,42 @@ import numpy as np
 
 from ammd.inference.chisquare import WeightedChiSquare
 from ammd.inference.scores import Battery, Fusion, Score, energies
+from ammd.inference.splitting import relabelled_tail
 from ammd.parallel import single_threaded_blas
 
 _DRAWS = 4000
 _BATCH = 1000
 _LEAST = 1e-300
+_DEEPEST_WALK = 1e-10
 
 
 @single_threaded_blas()
-def limit_pvalue(battery: Battery, fusion: Fusion, statistic: float) -> float:
-    """The limit law's chance of the statistic, but no less than that of the observed labelling itself."""
-    law, counts = LimitLaw.of(battery, fusion), battery.units.counts
+def limit_pvalue(battery: Battery, fusion: Fusion, statistic: float, null: np.ndarray) -> float:
+    """The limit law's chance of the statistic, but no less than that of the observed labelling itself.
+
+    In small or very unequal samples the law is far too cautious, which the `null` statistics reveal. The
+    tail is then followed through the relabellings themselves.
+    """
+    law, units = LimitLaw.of(battery, fusion), battery.units
+    counts = units.counts
     log_labellings = math.lgamma(counts.sum() + 1) - sum(math.lgamma(count + 1) for count in counts)
-    renamings = math.prod(map(math.factorial, np.unique(battery.units.rows, return_counts=True)[1]))
+    renamings = math.prod(map(math.factorial, np.unique(units.rows, return_counts=True)[1]))
     floor = max(_LEAST, math.exp(math.log(renamings) - log_labellings))
-    pvalue = max(floor, law.sf(statistic))
-    depth = math.sqrt(-2 * math.log(min(pvalue, 0.5)))
-    if len(set(counts)) > 1 and (excess := _excess_variance(law.features, counts, depth)) > 1.02:
+    pvalue, excess = max(floor, law.sf(statistic)), 1.0
+    if len(set(counts)) > 1:
+        excess = _excess_variance(law.features, counts, math.sqrt(-2 * math.log(min(pvalue, 0.5))))
+    if excess > 1.02:
         pvalue = max(floor, replace(law, features=law.features * excess**0.5).sf(statistic))
-        # A tail that is made of a few rows lies nearer to Chernoff's bound than a Gaussian one does.
-        pvalue *= (1 - 4 * math.log(pvalue)) ** ((1 - 1 / excess) / 2)
-    return min(1.0, pvalue)
+    if pvalue <= _DEEPEST_WALK or (excess < 1.1 and law.sf(float(np.quantile(null, 0.99))) < 0.02):
+        return pvalue
+    contrasts = units.contrasts.astype(battery.features.dtype)
+    return relabelled_tail(
+        lambda orders: fusion(battery.measure(contrasts.take(orders, axis=1))),
+        np.maximum(np.arange(len(units.labels)) - units.n_blocks + 1, 0),
+        statistic,
+        max(floor, _DEEPEST_WALK),
+        np.random.default_rng(0),
+    )
 
 
 class _Tilts(NamedTuple):

@@ -76,7 +76,7 @@ class TestResult:
         """The p-value by the limit law: not exact, but with no Monte Carlo floor. None for a baseline."""
         if self.battery is None or self.fusion is None:
             return None
-        return limit_pvalue(self.battery, self.fusion, self.statistic)
+        return limit_pvalue(self.battery, self.fusion, self.statistic, self.null_distribution)
 
     @property
     def top_columns(self) -> list[str]:

@@ -18,7 +18,7 @@ from ammd.inference.result import TestResult
 from ammd.inference.samples import Seed
 from ammd.parallel import single_threaded_blas
 from ammd.theory.plan import TAILS, Plan, Rehearsal, check_goal, finish
-from ammd.theory.splitting import WALKERS, tail_chance
+from ammd.inference.splitting import WALKERS, relabelled_tail, tail_chance
 from ammd.words import ALPHA
 
 _DEEPEST = 1e-20
@@ -132,24 +132,10 @@ class _Cohort:
         return total - even * math.lgamma(self.design.rank + 2)
 
     def relabelled_tail(self) -> float:
-        strata, rng = self.design.strata, self.rng
-        sizes, walkers = np.bincount(strata), np.arange(WALKERS)
-
-        def swap(orders: np.ndarray, size: float) -> np.ndarray:
-            orders = orders.copy()
-            for units in rng.integers(len(strata), size=(math.ceil(size * len(strata) / 2), WALKERS)):
-                others = np.cumsum(sizes)[strata[units]] - 1 - rng.integers(sizes[strata[units]])
-                orders[walkers, units], orders[walkers, others] = (
-                    orders[walkers, others],
-                    orders[walkers, units],
-                )
-            return orders
-
-        statistic, observed = self._statistic
+        design, (statistic, observed) = self.design, self._statistic
         least = max(_DEEPEST, math.exp(-self.log_labellings(self.n_subjects)))
-        orders = np.argsort(strata + rng.random((WALKERS, len(strata))), axis=1)
-        return tail_chance(
-            lambda each: statistic(self.design.contrasts(each)), orders, swap, observed, least, rng
+        return relabelled_tail(
+            lambda orders: statistic(design.contrasts(orders)), design.strata, observed, least, self.rng
         )
 
     def rotated_tail(self) -> float:

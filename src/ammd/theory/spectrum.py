@@ -35,11 +35,11 @@ class _Moments(NamedTuple):
 
     @classmethod
     def of(cls, kernel: Kernel, weights: np.ndarray, cloud: Cloud) -> _Moments:
-        origin, total, products = None, np.zeros(len(kernel)), np.zeros((len(kernel), len(kernel)))
+        origin, total, products = np.empty(0), np.zeros(len(kernel)), np.zeros((len(kernel), len(kernel)))
         for chunk in cloud.chunks():
             for start in range(0, len(chunk), _ROWS_PER_STEP):
                 values = affinities(kernel, chunk[start : start + _ROWS_PER_STEP])[:, 0] * np.sqrt(weights)
-                origin = values[0].copy() if origin is None else origin
+                origin = origin if origin.size else values[0].copy()
                 values -= origin
                 total += values.sum(axis=0)
                 products += values.T @ values

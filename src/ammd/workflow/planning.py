@@ -90,7 +90,7 @@ def _two_samples(files: Sequence[Path], design: dict[str, Any], read: ReadOption
     panel, clouds = open_clouds(files, sample=design["sample"], **read)
     if len(clouds) != 2:
         raise ValueError(f"A plan is for two samples, not {len(clouds)}. For a cohort, give --group.")
-    for sentence in (*panel.describe(), *[_TUBES] * panel.cytometry):
+    for sentence in (*panel.describe(), *([_TUBES] if panel.cytometry else [])):
         _log.info(sentence)
     for warning in (warning for cloud in clouds for warning in cloud.quality().warnings):
         warnings.warn(warning, stacklevel=2)

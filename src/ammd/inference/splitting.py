@@ -4,15 +4,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-WALKERS = 400
-_KEPT = 0.25
-_STEPS = 12
+from ammd.jit import jit
 
+WALKERS = 320
+_KEPT = 0.25
+_STEPS = 8
+
+Statistic = Callable[[np.ndarray], np.ndarray]  # of a batch of states
 Move = Callable[[np.ndarray, float], np.ndarray]  # reversible under the null; its size is from 0 to 1
 
 
 def tail_chance(
-    statistic: Callable[[np.ndarray], np.ndarray],
+    statistic: Statistic,
     states: np.ndarray,
     move: Move,
     observed: float,
@@ -24,12 +27,12 @@ def tail_chance(
     It stops at `least`. Walkers that get stuck give the chance of the level that they reached, which is more.
     """
     values, chance, size = statistic(states), 1.0, 0.3
-    observed -= 1e-6 * (1 + abs(observed))
+    observed -= 1e-4 * (1 + abs(observed))
     while chance > least:
         level = np.quantile(values, 1 - _KEPT, method="lower")
         if level >= observed:
             return max(least, chance * float(np.mean(values >= observed)))
-        level += 1e-9 * (1 + abs(level))
+        level += 1e-5 * (1 + abs(level))
         kept = np.flatnonzero(values > level)
         if not len(kept):
             return chance
@@ -43,3 +46,28 @@ def tail_chance(
             states[beyond], values[beyond] = moved[beyond], found[beyond]
             size = min(1.0, size * np.exp(beyond.mean() - 0.35))
     return least
+
+
+def relabelled_tail(
+    statistic: Statistic, strata: np.ndarray, observed: float, least: float, rng: np.random.Generator
+) -> float:
+    """The permutation p-value of a statistic of orders, by splitting. `strata` must be sorted."""
+    sizes = np.bincount(strata)
+    starts, lengths = (np.cumsum(sizes) - sizes)[strata], sizes[strata]
+
+    def swapped(orders: np.ndarray, size: float) -> np.ndarray:
+        orders = orders.copy()
+        _swap(orders, starts, lengths, rng.random((WALKERS, 1 + int(size * len(strata)), 2)))
+        return orders
+
+    orders = np.argsort(strata + rng.random((WALKERS, len(strata))), axis=1)
+    return tail_chance(statistic, orders, swapped, observed, least, rng)
+
+
+@jit
+def _swap(orders: np.ndarray, starts: np.ndarray, lengths: np.ndarray, uniforms: np.ndarray) -> None:
+    for walker in range(len(orders)):
+        for turn in range(uniforms.shape[1]):
+            i = int(uniforms[walker, turn, 0] * len(starts))
+            j = starts[i] + int(uniforms[walker, turn, 1] * lengths[i])
+            orders[walker, i], orders[walker, j] = orders[walker, j], orders[walker, i]
