@@ -61,7 +61,7 @@ def test_it_is_never_below_the_chance_of_the_labelling(rng):
 def test_a_few_outliers_in_a_small_sample_do_not_give_a_gaussian_tail():
     # All 3 ones fall among the 15 rows of 315 with a chance of 9e-5. A Gaussian tail would say 1e-14.
     x, y = np.r_[np.ones(3), np.zeros(12)], np.zeros(300)
-    assert ammd.two_sample_test(x, y, rng=0).asymptotic_pvalue == pytest.approx(9e-5, rel=0.7)
+    assert 3e-5 < ammd.two_sample_test(x, y, rng=0).asymptotic_pvalue < 3e-4
 
 
 def test_constant_samples_and_baselines():

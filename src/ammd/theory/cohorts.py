@@ -16,9 +16,9 @@ from ammd.inference.chisquare import crossing
 from ammd.inference.permutation import relabel
 from ammd.inference.result import TestResult
 from ammd.inference.samples import Seed
+from ammd.inference.splitting import WALKERS, relabelled_tail, tail_chance
 from ammd.parallel import single_threaded_blas
 from ammd.theory.plan import TAILS, Plan, Rehearsal, check_goal, finish
-from ammd.inference.splitting import WALKERS, relabelled_tail, tail_chance
 from ammd.words import ALPHA
 
 _DEEPEST = 1e-20
