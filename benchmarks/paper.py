@@ -1,6 +1,6 @@
 """The table and the power curves of Cheng, Cloninger and Coifman (arXiv:1709.05006), from this library.
 
-python benchmarks/paper.py [table] [curves]
+python benchmarks/paper.py [table] [curves] [spectrum]
 """
 
 import sys
@@ -104,6 +104,12 @@ def curves(runs=100):
     figure.savefig(IMAGES / "paper.png", dpi=90)
 
 
+def spectrum():
+    rng = np.random.default_rng(0)
+    found = ammd.spectrum(*PROBLEMS["arc"].draw(rng, 5000, 0.01), rng=rng)
+    found.plot().savefig(IMAGES / "spectrum.png", dpi=80)
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["table", "curves"]:
-        {"table": table, "curves": curves}[part]()
+    for part in sys.argv[1:] or ["table", "curves", "spectrum"]:
+        {"table": table, "curves": curves, "spectrum": spectrum}[part]()

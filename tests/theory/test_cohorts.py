@@ -75,3 +75,9 @@ def test_a_null_pilot_promises_nothing(rng):
 def test_a_study_without_a_test_is_refused(rng):
     with pytest.raises(ValueError, match="no group test"):
         ammd.plan_subjects(ammd.compare_groups(list(rng.normal(size=(3, 50, 2))), rng=0))
+
+
+@pytest.mark.parametrize("name", ["quadrature", "qr", "random"])
+def test_a_cohorts_references_can_be_chosen_by_name(rng, name):
+    found = study(rng, (5, 5), 3, references=name)
+    assert (found.settings["n_references"], found.pvalue) == (16, pytest.approx(2 / 252, abs=0.01))

@@ -65,6 +65,7 @@ def compare_groups(
         By default, the last in sorted order that is not named like a control.
     n_references : by default up to 256, and fewer for few cells
     references, covariances : your own, as in `mean_affinity`; or only the references
+        `references` may also name a method of `fit_references`, in place of k-means.
         They must have been chosen without the groups.
     n_permutations : the relabellings to draw, unless there are so few that all can be listed
     rng : seed or Generator

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ammd.clouds import Columns, as_cloud, match_columns
+from ammd.clouds import ArrayCloud, Columns, as_cloud, match_columns
 from ammd.geometry.centres import covering_centres
+from ammd.geometry.choice import choose_references
 from ammd.geometry.covariances import local_kernel, reach
 from ammd.geometry.pool import Pool
 from ammd.kernel.compiled import squared_distances
@@ -36,24 +37,29 @@ class Recipe:
         count = self.n_references
         if count is not None and not (isinstance(count, Integral) and 2 <= count <= MAX_REFERENCES):
             raise ValueError(f"n_references must be an integer from 2 to {MAX_REFERENCES}, not {count!r}.")
-        if self.references is None and self.covariances is not None:
+        if not self.is_given and self.covariances is not None:
             raise ValueError("covariances need the references that they belong to.")
-        if self.references is not None and count is not None:
+        if self.is_given and count is not None:
             raise ValueError("Give references or n_references, not both.")
+
+    @property
+    def is_given(self) -> bool:
+        """Whether `references` are points, and not the name of a way to choose them."""
+        return not isinstance(self.references, str | None)
 
 
 def fit_kernel(
     points: np.ndarray, columns: Columns | None, recipe: Recipe, rng: np.random.Generator
 ) -> Kernel:
     """A kernel with a plain and a normalised band. The points must be in random order."""
-    given = None if recipe.references is None else _given(recipe.references, columns, points.shape[1])
+    given = _given(recipe.references, columns, points.shape[1]) if recipe.is_given else None
     if given is not None and recipe.covariances is not None:
         kernel, plain = _with_covariances(given, recipe, columns), Band()
     else:
         pool = _pool(points)
         if given is None:
             most = int(np.clip(len(points) // _CELLS_PER_REFERENCE // 16 * 16, 32, _REFERENCES))
-            references = covering_centres(pool.standardise(points), recipe.n_references or most, rng)
+            references = _choose(pool, points, recipe.references, recipe.n_references or most, rng)
         else:
             references = pool.standardise(given)
         kernel = local_kernel(pool, references, _NEIGHBOURS, shrinkage=0.2)
@@ -63,6 +69,14 @@ def fit_kernel(
     volumes -= volumes.min()
     temperature = _temperature(squared_distances(kernel, points[:300]) + volumes)
     return kernel.with_bands(plain, Band(1 / temperature, volumes / temperature, normalised=True))
+
+
+def _choose(
+    pool: Pool, points: np.ndarray, name: str | None, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    if name is None:
+        return covering_centres(pool.standardise(points), count, rng)
+    return pool.standardise(choose_references([ArrayCloud(points, "")], name, rng, count).points)
 
 
 def _given(references: Any, columns: Columns | None, n_columns: int) -> np.ndarray:
