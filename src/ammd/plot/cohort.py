@@ -90,12 +90,13 @@ def study_scatter(study: Study, group_column: str = GROUP_COLUMN) -> Scatter:
     codes[first] = np.arange(len(first))
     names = [regions.names[code] for code in first] + [OTHERS] * (len(first) < len(codes))
     labels = [Categories("Region", names, codes[regions.codes])]
-    for column in dict.fromkeys([main_column(study), "batch", "cluster"]):
+    for column in dict.fromkeys([main_column(study), "batch", "cluster", "sample"]):
         if column == "sample" or (column in study.samples and not is_outcome(study, column)):
             title, names, codes = sample_categories(study, column)
             labels += [Categories(title, names, codes[cells.samples])] * (len(names) > 1)
     if cells.witness is None:
-        ranked = list(study.region_profiles.std().sort_values(ascending=False, kind="stable").index)
+        spreads = study.region_profiles.loc[cells.regions].std()  # a rare region counts for little
+        ranked = list(spreads.sort_values(ascending=False, kind="stable").index)
         return Scatter(cells.points, list(study.markers), ranked, [], labels)
     if study.levels:
         case, *rest = (group_name(name, group_column) for name in sample_categories(study, "group").names)

@@ -39,10 +39,14 @@ class Witness(NamedTuple):
     negative: str
 
     def levels(self) -> np.ndarray:
-        """Steps of the colour scale, whose middle is 0. A few extreme values do not wash out the rest."""
+        """Steps of the colour scale, whose middle is 0.
+
+        The witness grows with density, so the scale is of its root: sparse populations must show too.
+        """
         sizes = np.abs(self.values)
         top = max(np.quantile(sizes, 0.99), sizes.max() / 3) or 1
-        return np.rint((np.clip(self.values / top, -1, 1) + 1) * (WITNESS_LEVELS // 2)).astype(int)
+        depths = np.sign(self.values) * np.sqrt(np.minimum(sizes / top, 1))
+        return np.rint((depths + 1) * (WITNESS_LEVELS // 2)).astype(int)
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +157,8 @@ def _histograms(axes: Axes, scatter: Scatter, column: str) -> None:
         edges = np.r_[distinct[0] - gaps[0], distinct[:-1] + gaps, distinct[-1] + gaps[-1]]
     else:
         count = int(np.clip((len(values) / len(labels.names)) ** 0.5, 8, 32))
-        edges = scale.inverted().transform(np.linspace(*scale.transform(np.array(limits(values))), count))
+        low, high = scale.transform(np.array(limits(values)))
+        edges = scale.inverted().transform(np.linspace(low, high, count))
     for code in np.unique(labels.codes):
         own = np.clip(values[labels.codes == code], edges[0], edges[-1])
         axes.stairs(100 * np.histogram(own, edges)[0] / len(own), edges, color=labels.colours()[code], lw=1.3)
