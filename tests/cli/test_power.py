@@ -34,7 +34,7 @@ def test_subjects_are_planned_from_a_long_table(run, rng):
     rows = [f"s{k},{'xy'[k % 2]},{u + k % 2},{v}" for k in range(10) for u, v in rng.normal(size=(80, 2))]
     Path("cells.csv").write_text("\n".join(["sample,arm,u,v", *rows]))
     plan = json.loads(run("power", "cells.csv", "--sample", "sample", "--group", "arm", "--json").out)
-    assert plan["unit"] == "subjects"
+    assert plan["unit"] == "subjects in all"
     assert 7 <= plan["n"] <= 10
 
 

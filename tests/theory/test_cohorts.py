@@ -79,5 +79,5 @@ def test_a_study_without_a_test_is_refused(rng):
 
 @pytest.mark.parametrize("name", ["quadrature", "qr", "random"])
 def test_a_cohorts_references_can_be_chosen_by_name(rng, name):
-    found = study(rng, (5, 5), 3, references=name)
-    assert (found.settings["n_references"], found.pvalue) == (16, pytest.approx(2 / 252, abs=0.01))
+    found = study(rng, (5, 5), 3, references=name, n_permutations=999)
+    assert (found.settings["n_references"], found.pvalue) == (16, 2 / 252)

@@ -67,7 +67,7 @@ def draw_plan(plan: Plan, canvas: Canvas) -> None:
         axes.set_title("The pilot shows no difference")
     else:
         axes.plot(plan.n, plan.power_at(plan.n), "o", color=RED, label=f"{plan.n:,} needed")
-    ticks = [step * 10**power for power in range(13) for step in (1, 2, 5)]
+    ticks = [step * 10**power for power in range(13) for step in (1, 2, 3, 5)]
     ticks = [tick for tick in ticks if sizes[0] <= tick <= sizes[-1]]
     axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
     axes.xaxis.set_minor_formatter(NullFormatter())

@@ -85,7 +85,7 @@ def plan_subjects(study: Study, *, power: float = 0.8, alpha: float = ALPHA, rng
         return crossing(excess, 0, _MOST_NONCENTRALITY**0.5, 20) ** 2 * (excess(1e-3) < 0)
 
     strengths = np.array([noncentrality(chance) for chance in TAILS]) / size
-    plan = Plan(power, alpha, "subjects", size, study.pvalue, curve, strengths)
+    plan = Plan(power, alpha, "subjects in all", size, study.pvalue, curve, strengths)
     return finish(plan, lambda: Rehearsal(lambda n: cohort.rejects(n, alpha), size, int(0.6 * size)))
 
 
