@@ -18,11 +18,14 @@ def study(rng, sizes, shift, paired=False, **options):
     return ammd.compare_groups(clouds, groups, subjects, rng=0, **options)
 
 
-def test_splitting_finds_a_gaussian_tail(rng):
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_splitting_finds_a_gaussian_tail(rng, unit):
     def turn(states, size):
         return np.sqrt(1 - size**2) * states + size * rng.normal(size=states.shape)
 
-    found = tail_chance(lambda states: states[:, 0], rng.normal(size=(WALKERS, 3)), turn, 6, 1e-20, rng)
+    found = tail_chance(
+        lambda states: unit * states[:, 0], rng.normal(size=(WALKERS, 3)), turn, 6 * unit, 1e-20, rng
+    )
     assert abs(np.log(found / stats.norm.sf(6))) < 1
 
 

@@ -27,12 +27,13 @@ def tail_chance(
     It stops at `least`. Walkers that get stuck give the chance of the level that they reached, which is more.
     """
     values, chance, size = statistic(states), 1.0, 0.3
-    observed -= 1e-4 * (1 + abs(observed))
+    rounding = 1e-5 * (abs(observed) + np.abs(values).mean())
+    observed -= 10 * rounding
     while chance > least:
         level = np.quantile(values, 1 - _KEPT, method="lower")
         if level >= observed:
             return max(least, chance * float(np.mean(values >= observed)))
-        level += 1e-5 * (1 + abs(level))
+        level += rounding
         kept = np.flatnonzero(values > level)
         if not len(kept):
             return chance
