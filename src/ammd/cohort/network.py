@@ -14,6 +14,7 @@ from ammd.geometry.centres import k_means, nearest
 _MOST_CLUSTERS = 10
 _CLEAR_GAP = 0.25  # between eigenvalues; with none as large, the samples are one cluster
 _ODD = 3.0
+_PEERS = 5
 _BEYOND = 1.25
 
 
@@ -31,7 +32,7 @@ class Spacing(NamedTuple):
         squares = np.where(others, np.square(distances), np.inf)
         spacing = cls(float(np.median(_nearest_squares(squares))), float(np.median(noise)), _ODD)
         own = spacing.remoteness(squares, noise)
-        # Patients often differ among themselves far more than controls do. One odd sample sets no limit.
+        # The limit takes in a varied group of patients, but not a few odd samples.
         return spacing._replace(limit=max(_ODD, _BEYOND * float(np.quantile(own, 0.95, method="lower")))), own
 
     def remoteness(self, squares: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -53,14 +54,17 @@ def build_network(
     # Distances that are smaller than their own noise must not look like structure.
     gaps = np.sqrt(np.square(distances) + np.median(noise) / 2 + 1e-30)
     np.fill_diagonal(gaps, np.inf)
-    neighbours = np.argsort(gaps, axis=1, kind="stable")[:, : int(np.clip(np.sqrt(count), 1, 7))]
+    ranked = np.argsort(gaps, axis=1, kind="stable")
+    neighbours = ranked[:, : int(np.clip(np.sqrt(count), 1, 7))]
     pairs = np.column_stack([np.repeat(np.arange(count), neighbours.shape[1]), neighbours.ravel()])
     values, vectors = _spectrum(gaps, gaps[np.arange(count), neighbours[:, -1]])
     coordinates = np.zeros((count, 2))
     coordinates[:, : count - 1] = (vectors * np.abs(values))[:, 1:3]
     clusters = _clusters(values, vectors, rng)
     order = leaves_list(linkage(distances[np.triu_indices(count, 1)], "average"))
-    oddness = Spacing.of(distances, noise, subjects)[1]
+    # Patients often lie far from each other. One is odd only if its nearest few are not as remote.
+    remoteness = Spacing.of(distances, noise, subjects)[1]
+    oddness = remoteness / np.maximum(np.median(remoteness[ranked[:, : min(_PEERS, count - 1)]], axis=1), 1)
     odd = (oddness > _ODD) & (subjects.max() >= 3)
     edges = np.unique(np.sort(pairs, axis=1), axis=0)
     return Network(

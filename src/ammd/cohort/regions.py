@@ -62,7 +62,7 @@ def _prune(tree: Tree, changes: np.ndarray, shares: np.ndarray, cost: float) -> 
     for node, children in enumerate(tree.children.tolist(), tree.members.shape[1]):
         apart = worth[children].sum() - (cost if tree.is_plain(node) else 0)
         # The rest of the cells fall together when one population grows, but they are not one population.
-        mixed = not tree.is_plain(node) and (changes[node] == 0 or shares[node] > 0.5)
+        mixed = not tree.is_plain(node) and (changes[node] == 0 or shares[node] > 0.5 or tree.is_split(node))
         if mixed or apart > _CLEARLY_MORE * changes[node]:
             worth[node], whole[node] = apart, False
     return tree.cut(whole.item)
@@ -107,16 +107,22 @@ def _names(levels: np.ndarray, markers: Sequence[str]) -> list[str]:
         if (namesakes := plain == name).sum() > 1:
             gaps = row - levels[namesakes].mean(axis=0)
             marker = np.abs(gaps).argmax()
-            name += f" ({'more' if gaps[marker] > 0 else 'less'} {markers[marker]})"
+            if marker in _telling(row):
+                name += f" ({markers[marker]} {'more' if gaps[marker] * row[marker] > 0 else 'less'} so)"
+            else:
+                name += f" ({'more' if gaps[marker] > 0 else 'less'} {markers[marker]})"
         seen[name] += 1
         names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
     return names
 
 
 def _name(levels: np.ndarray, markers: Sequence[str]) -> str:
+    words = [f"{markers[j]} {'high' if levels[j] > 0 else 'low'}" for j in _telling(levels)]
+    return ", ".join(words) or "all markers middling"
+
+
+def _telling(levels: np.ndarray) -> list[int]:
     # What a population has says more than what it lacks.
     strengths = np.where(levels > 0, levels, -0.75 * levels)
     chosen = [j for j in np.argsort(-strengths)[:_NAMED_MARKERS] if abs(levels[j]) > _NAMED_LEVEL]
-    chosen.sort(key=lambda j: (levels[j] < 0, j))
-    words = [f"{markers[j]} {'high' if levels[j] > 0 else 'low'}" for j in chosen]
-    return ", ".join(words) or "all markers middling"
+    return sorted(chosen, key=lambda j: (levels[j] < 0, j))

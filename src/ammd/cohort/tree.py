@@ -12,6 +12,7 @@ from ammd.geometry.references import euclidean_squares
 from ammd.kernel.definition import Kernel
 
 _PLAIN_REGIONS = 12
+_FAR_APART = 1.5  # in standard deviations
 _WINDOWS = (2, 6)  # how many neighbours they reach
 
 
@@ -52,3 +53,9 @@ class Tree:
     def is_plain(self, node: int) -> bool:
         """Whether the node is small enough to be a region when nothing in it differs."""
         return node <= len(self.members) - _PLAIN_REGIONS
+
+    def is_split(self, node: int) -> bool:
+        """Whether some marker sets the node's two halves far apart, so that no one name fits both."""
+        halves = self.members[self.children[node - len(self.places)]]
+        first, second = halves @ self.places / halves.sum(axis=1, keepdims=True)
+        return bool(np.abs(first - second).max() > _FAR_APART)

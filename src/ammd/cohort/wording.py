@@ -10,6 +10,7 @@ import numpy as np
 from ammd.cohort.design import Design
 from ammd.cohort.labels import Labels
 from ammd.cohort.regions import ALPHA
+from ammd.words import counted
 
 if TYPE_CHECKING:
     from ammd.cohort.study import Study
@@ -51,7 +52,9 @@ def notes(study: Study, incomparable: list[object]) -> Iterator[str]:
     if test is None:
         return
     if test.smallest_pvalue > ALPHA:
-        yield f"This design cannot give a p-value below {test.smallest_pvalue:.2g}; it needs more subjects."
+        few = not test.enumerated and len(test.null_distribution) < 999
+        needed = "permutations" if few else "subjects"
+        yield f"This design cannot give a p-value below {test.smallest_pvalue:.2g}; it needs more {needed}."
     if incomparable:
         yield f"Not compared, since no other group shares their subjects or batches: {listed(incomparable)}."
     if not test.informative.all():
@@ -86,7 +89,7 @@ def method(study: Study) -> str:
     )
     if validation := study.validation:
         text += (
-            f" The AUC is the mean of {validation.n_repeats} rounds of {validation.n_folds}-fold "
+            f" The AUC is the mean of {counted(validation.n_repeats, 'round')} of {validation.n_folds}-fold "
             "cross-validation by subject, with the classifier tuned and calibrated inside each fold."
         )
     return text
