@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ammd.inference import permutation
 from ammd.inference.chisquare import WeightedChiSquare
-from ammd.inference.scores import Battery, Fusion, Score, energies
+from ammd.inference.scores import TIE_TOLERANCE, Battery, Fusion, Score, energies
 from ammd.inference.splitting import relabelled_tail
 from ammd.parallel import single_threaded_blas
 
-_DRAWS = 4000
-_BATCH = 1000
+_BATCHES = 3
+_CONTRASTS_PER_BATCH = 1000
 _LEAST = 1e-300
-_DEEPEST_WALK = 1e-10
+DEEPEST_WALK = 1e-10  # below this, a value may be only an upper limit
+_MOST_WALKED_SAMPLES = 5
 
 
 @single_threaded_blas()
@@ -30,18 +32,20 @@ def limit_pvalue(battery: Battery, fusion: Fusion, statistic: float, null: np.nd
     renamings = math.prod(map(math.factorial, np.unique(units.rows, return_counts=True)[1]))
     floor = max(_LEAST, math.exp(math.log(renamings) - log_labellings))
     pvalue, excess = max(floor, law.sf(statistic)), 1.0
-    if len(set(counts)) > 1:
+    if 2 * counts.min() < counts.sum():
         excess = _excess_variance(law.features, counts, math.sqrt(-2 * math.log(min(pvalue, 0.5))))
     if excess > 1.02:
         pvalue = max(floor, replace(law, features=law.features * excess**0.5).sf(statistic))
-    if pvalue <= _DEEPEST_WALK or (excess < 1.1 and law.sf(float(np.quantile(null, 0.99))) < 0.02):
+    if pvalue <= DEEPEST_WALK or (excess < 1.1 and law.sf(float(np.quantile(null, 0.99))) < 0.02):
         return pvalue
+    if len(counts) > _MOST_WALKED_SAMPLES:  # where a walk would take far longer than the test
+        return min(pvalue, permutation.pvalue(np.append(statistic, null), tolerance=TIE_TOLERANCE))
     contrasts = units.contrasts.astype(battery.features.dtype)
     return relabelled_tail(
         lambda orders: fusion(battery.measure(contrasts.take(orders, axis=1))),
         np.maximum(np.arange(len(units.labels)) - units.n_blocks + 1, 0),
         statistic,
-        max(floor, _DEEPEST_WALK),
+        max(floor, DEEPEST_WALK),
         np.random.default_rng(0),
     )
 
@@ -91,14 +95,15 @@ class LimitLaw:
         likely = np.exp((rarity.min() - rarity) / 2)
         even = np.concatenate([np.full(len(way.tilts), 1 / len(way.tilts) / len(ways)) for way in ways])
         shares, total = 0.7 * likely / likely.sum() + 0.3 * even, 0.0
-        for _ in range(_DRAWS // _BATCH):
-            table = energies(single, self._draw(ways, rng.choice(len(shares), _BATCH, p=shares), rng))
+        batch = max(100, _CONTRASTS_PER_BATCH // self.n_contrasts)
+        for _ in range(_BATCHES):
+            table = energies(single, self._draw(ways, rng.choice(len(shares), batch, p=shares), rng))
             values = np.column_stack([score.of(table, self.n_contrasts) for score in self.scores])
             beyond = table[:, self.fusion(values.astype(np.float64)) >= statistic].astype(np.float64)
             logs = np.hstack([self._log_ratios(way, beyond[way.groups].sum(axis=1).T) for way in ways])
             top = logs.max(axis=1)
             total += np.sum(np.exp(-top) / (np.exp(logs - top[:, None]) @ shares))
-        return min(1.0, float(total / _DRAWS))
+        return min(1.0, float(total / (_BATCHES * batch)))
 
     def _ways(self, statistic: float) -> list[_Tilts]:
         ways, (origins, slopes, log_weights) = [], self.fusion
@@ -160,7 +165,7 @@ class LimitLaw:
 def _excess_variance(features: np.ndarray, counts: np.ndarray, depth: float) -> float:
     """How much wider a Gaussian must be to cover every feature's relabelled tail, `depth` deviations out.
 
-    Equal samples need no allowance. With unequal ones, a skewed feature has a tail like Poisson's.
+    Two equal samples need no allowance. Otherwise a skewed feature has a tail like Poisson's.
     """
     share = counts.min() / counts.sum()
     lengths = np.linalg.norm(features, axis=0) * math.sqrt(share * (1 - share))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ammd.inference.limit import limit_pvalue
+from ammd.inference.limit import DEEPEST_WALK, limit_pvalue
 from ammd.inference.scores import Battery, Fusion
 from ammd.words import ALPHA, counted, joined, p_equals, p_value, percent
 
@@ -114,7 +114,8 @@ class TestResult:
         if self.at_floor:
             lines.append("That is the floor, the smallest p-value that this many relabellings can give.")
             if (asymptotic := self.asymptotic_pvalue) is not None and asymptotic < self.pvalue / 2:
-                lines[-1] += f" The asymptotic p-value is about {asymptotic:.0e}."
+                lines[-1] += f" The asymptotic p-value is about {asymptotic:.0e}"
+                lines[-1] += " or less." if asymptotic <= DEEPEST_WALK else "."
         if found:
             lines += [f"The evidence is strongest in {self.scale}.", *self._where()]
         if len(self.pairs) > 1:

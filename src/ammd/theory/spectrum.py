@@ -141,10 +141,11 @@ class Spectrum:
         lines = [f"Distance {self.distance:.3g} (95% interval {low:.3g} to {high:.3g})."]
         if low > 0:
             shares = np.maximum(self.contributions, 0) / np.maximum(self.contributions, 0).sum()
-            lines.append(f"Of {len(shares)} eigenfunctions, these carry most of the difference:")
+            lines.append("The eigenfunctions that carry most of the difference:")
             lines += [
                 f"  number {index + 1}, with eigenvalue {self.eigenvalues[index]:.3g}: {shares[index]:.0%}"
                 for index in np.argsort(-shares)[:3]
+                if shares[index] >= 0.02
             ]
         return "\n".join(lines)
 
