@@ -13,7 +13,7 @@ from problems import MORE_PROBLEMS, shared_problems
 import ammd
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
-SEED = 20270104
+SEED = 20270105
 
 
 def ours(x, y, rng):

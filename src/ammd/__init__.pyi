@@ -26,3 +26,5 @@ from .theory.spectrum import spectrum as spectrum
 from .workflow.analysis import Analysis as Analysis
 from .workflow.cohort import compare as compare
 from .workflow.model import predict as predict
+
+__version__: str

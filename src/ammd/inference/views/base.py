@@ -53,6 +53,14 @@ def smooth_whitener(blocks: np.ndarray, ridge: float) -> np.ndarray:
     return whitener(covariance, ridge * np.linalg.norm(leading) + 1e-12)
 
 
+def band_pass_whitener(blocks: np.ndarray, ridge: float) -> np.ndarray:
+    """Like `smooth_whitener`, but the leading component is left small too."""
+    variances, vectors = np.linalg.eigh(blocks.T @ blocks / len(blocks))
+    leading = variances[-1] + 1e-12
+    shares = np.maximum(variances, 0) / leading
+    return vectors * np.sqrt((1 - 0.9 * shares**3) / (shares + ridge) / leading)
+
+
 def _invert_lower(lower: np.ndarray) -> np.ndarray:
     # By halves, which is several times as fast as a general inverse and spares the import of SciPy.
     half = lower.shape[-1] // 2

@@ -48,7 +48,7 @@ class CellView:
         share, centre, radius, shape = np.split(place, [1, 1 + width, 2 + width], axis=1)
         if count == 1:
             scores = [
-                Score("the centre of the whole cloud", 1.7 * max(wide, 0.75) * wide**0.8, centre.ravel()),
+                Score("the centre of the whole cloud", max(2.5, 1.7 * wide**1.8), centre.ravel()),
                 Score("the size of the whole cloud", 2.1, radius.ravel()),
             ]
             if self.n_products:

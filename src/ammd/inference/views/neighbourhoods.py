@@ -1,5 +1,6 @@
 """Changes in density near the references, seen by anisotropic kernels of several widths."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +12,14 @@ from ammd.geometry.coordinates import Placed
 from ammd.geometry.covariances import local_kernel, reach
 from ammd.geometry.pool import Pool
 from ammd.inference.scores import Score
-from ammd.inference.views.base import Reading, breadth, inverse_spreads, slow_breadth, smooth_whitener
+from ammd.inference.views.base import (
+    Reading,
+    band_pass_whitener,
+    breadth,
+    inverse_spreads,
+    slow_breadth,
+    smooth_whitener,
+)
 from ammd.kernel.compiled import embed, unit_sums
 from ammd.kernel.definition import Band, Kernel
 
@@ -25,16 +33,27 @@ class _Width(NamedTuple):
     n_references: int  # wide kernels overlap, so fewer of them are enough
     ridge: float
     weight: float
-    growth: float  # the weight's exponent on the breadth
+    growth: float = 0  # the weight's exponent on the breadth
+    whitener: Callable[[np.ndarray, float], np.ndarray] = smooth_whitener
 
 
 _NARROWEST = 0.012  # the first band's share; so small a neighbourhood is scored on its own, not with the rest
 _WIDTHS = (
     _Width(0.04, N_REFERENCES, 0.015, 0.9, 0.5),
-    _Width(0.14, 64, 0.15, 1.6, 0),
+    _Width(0.14, 64, 0.15, 1.6),
     _Width(0.4, 64, 0.015, 1.5, -0.45),
 )
+# On a line, a wide kernel's leading component is only the centre, which has a score of its own.
+_LINE_WIDTHS = (
+    _Width(0.04, N_REFERENCES, 0.1, 0.5),
+    _Width(0.28, 64, 0.05, 3.2, whitener=band_pass_whitener),
+    _Width(0.4, 64, 0.005, 2.2, whitener=band_pass_whitener),
+)
 _DEPENDENCE_BAND = 1
+
+
+def _widths(n_columns: int) -> tuple[_Width, ...]:
+    return _LINE_WIDTHS if n_columns == 1 else _WIDTHS
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +71,7 @@ class NeighbourhoodView:
         size, width = points.shape
         pool = Pool(points, np.zeros(width), np.ones(width))
         kernel = local_kernel(pool, references, max(_NEIGHBOURS, 4 * width / size))
-        shares = [_NARROWEST, *(each.share for each in _WIDTHS)]
+        shares = [_NARROWEST, *(each.share for each in _widths(width))]
         bands = [Band(1 / reached) for reached in reach(kernel, points, shares)]
         dependence = np.zeros(len(kernel))
         if width > 1:
@@ -71,9 +90,9 @@ class NeighbourhoodView:
         trust = (0.6 + 0.5 * self.belief) / wide + 0.25 + self.belief * (wide > 2) * wide / 4
         matrices, start = [], count
         scores = [Score("a few small neighbourhoods", 1.6 * slow_breadth(n_columns), each, 1 / max(count, 2))]
-        for band, width in enumerate(_WIDTHS, 1):
+        for band, width in enumerate(_widths(n_columns), 1):
             values = blocks[:, band * count : (band + 1) * count][:, : width.n_references]
-            matrix, weight = smooth_whitener(values, width.ridge), width.weight * wide**width.growth * trust
+            matrix, weight = width.whitener(values, width.ridge), width.weight * wide**width.growth * trust
             if band == _DEPENDENCE_BAND and self.dependence.any():
                 # Structure in the pool that its columns alone do not explain may all be one sample's.
                 direction = matrix @ (self.dependence @ matrix)
