@@ -52,9 +52,9 @@ class _Candidate(NamedTuple):
     held_out: np.ndarray  # (K, classes): each sample's prediction, made without its subject
 
 
-def softmax(scores: np.ndarray, axis: int = -1) -> np.ndarray:
-    values = np.exp(scores - scores.max(axis=axis, keepdims=True))
-    return values / values.sum(axis=axis, keepdims=True)
+def softmax(scores: np.ndarray) -> np.ndarray:
+    values = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return values / values.sum(axis=-1, keepdims=True)
 
 
 def learn(
@@ -68,14 +68,10 @@ def learn(
         subjects = np.arange(len(subjects))
     blocks, spreads = _blocks(subjects), x.std(axis=0)
     shares = np.repeat(np.arange(len(centre)) == SHARES, centre.shape[1])
-    windows = windows * np.exp(centre[SHARES] / 2)
-    readings = np.zeros((len(windows), len(shares)))
-    readings[:, shares] = windows / np.linalg.norm(windows, axis=1, keepdims=True)
-    focal = _focal(x @ readings.T, y, subjects)
     candidates = [
         *_ridges(x, y, blocks, 1 / (spreads + 0.05 * np.median(spreads) + 1e-7)),
         *_ridges(x, y, blocks, shares * 1.0),
-        _Candidate(readings.T @ focal.slopes, focal.held_out),
+        _focal(x, y, subjects, shares, windows, np.exp(centre[SHARES] / 2)),
     ]
     slopes, held_out = map(np.array, zip(*candidates, strict=True))
     errors = np.square(held_out - y).sum(axis=(1, 2))
@@ -96,7 +92,8 @@ def _blocks(subjects: np.ndarray) -> list[np.ndarray]:
 
 def _subject_sums(values: np.ndarray, subjects: np.ndarray) -> np.ndarray:
     sizes = np.bincount(subjects)
-    return np.add.reduceat(values[np.argsort(subjects, kind="stable")], np.cumsum(sizes) - sizes)
+    ordered = values[np.argsort(subjects, kind="stable")]
+    return ordered if len(sizes) == len(values) else np.add.reduceat(ordered, np.cumsum(sizes) - sizes)
 
 
 def principal_components(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -122,25 +119,36 @@ def _ridges(
         yield _Candidate(np.square(scales)[:, None] * (x.T @ residuals) / ridge, held_out)
 
 
-def _focal(x: np.ndarray, y: np.ndarray, subjects: np.ndarray) -> _Candidate:
-    """Regressions on one feature each, averaged by their posterior odds of being the one that matters."""
-    x = x[:, :, None]
+def _focal(
+    x: np.ndarray,
+    y: np.ndarray,
+    subjects: np.ndarray,
+    shares: np.ndarray,
+    windows: np.ndarray,
+    sizes: np.ndarray,
+) -> _Candidate:
+    """Regressions on one window each, averaged by their posterior odds of being the one that matters."""
+    slopes, lengths = np.zeros((x.shape[1], y.shape[1])), np.sqrt(np.square(windows) @ np.square(sizes))
+    x = ((x[:, shares] * sizes) @ windows.T / lengths)[:, None]
+    binary = y.shape[1] == 2  # then the second class only mirrors the first
+    y = y[:, :1, None] if binary else y[:, :, None]
 
     def without(values: np.ndarray) -> np.ndarray:
         """The sum without each subject in turn, and lastly without none."""
         sums = _subject_sums(values, subjects)
         return sums.sum(axis=0) - np.concatenate([sums, np.zeros_like(sums[:1])])
 
-    y, count = y[:, None, :], without(np.ones((len(y), 1, 1)))
+    count = without(np.ones((len(y), 1, 1)))
     mean_x, mean_y = without(x) / count, without(y) / count
     xx, yy = without(x * x) - count * mean_x**2, without(y * y) - count * mean_y**2
     xy = without(x * y) - count * mean_x * mean_y
     single = xy / (xx + 0.02 * np.median(xx[-1]) + _TINY)
     unexplained = np.clip(1 - single * xy / (yy + _TINY), _TINY, 1)
-    single *= softmax(-0.5 * count * subjects.max() / len(x) * np.log(unexplained), axis=1)
-    return _Candidate(
-        single[-1], ((x - mean_x[subjects]) * single[subjects]).sum(axis=1) + mean_y[subjects, 0]
-    )
+    single *= softmax(-0.5 * count * subjects.max() / len(x) * np.log(unexplained))
+    held_out = np.vecdot(x - mean_x[subjects], single[subjects]) + mean_y[subjects, :, 0]
+    mirror = [1, -1] if binary else 1
+    slopes[shares] = (single[-1] / lengths @ windows * sizes).T * mirror
+    return _Candidate(slopes, held_out * mirror)
 
 
 def _calibrate(evidence: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
