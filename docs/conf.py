@@ -11,3 +11,4 @@ myst_heading_anchors = 3
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 autodoc_mock_imports = ["torch"]
+autodoc_default_options = {"exclude-members": "set_fit_request, set_predict_request, set_score_request"}

@@ -21,7 +21,7 @@ _PROJECTIONS = 20
 
 
 def mmd(X: ArrayLike, Y: ArrayLike, *, bandwidth: float) -> float:
-    """The exact, unbiased squared MMD under the kernel exp(-|x - y|^2 / bandwidth^2).
+    """The exact, unbiased squared MMD under the kernel `exp(-|x - y|^2 / bandwidth^2)`.
 
     Being unbiased, it is often a little below 0 when the samples do not differ. Time is quadratic in the
     rows, and no matrix of all pairs is held.

@@ -75,7 +75,7 @@ def two_sample_test(
     n_references : int, optional
         How many references to choose.
     bandwidth : float, optional
-        Of the Gaussian kernel exp(-|x - y|^2 / bandwidth^2). By default the median distance.
+        Of the Gaussian kernel `exp(-|x - y|^2 / bandwidth^2)`. By default the median distance.
     dependent : bool
         The rows of each sample are a stationary time series, in order. Blocks of consecutive rows are
         permuted, and the p-value is approximate. The next three options imply it.
