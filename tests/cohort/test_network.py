@@ -71,6 +71,13 @@ def test_the_number_of_clusters_is_chosen(simulate, rng, sizes):
     assert not network.odd.any()
 
 
+def test_the_clusters_of_aml_are_its_groups(shared, simulate):
+    cohort = simulate.real("aml")[0]
+    assert (
+        adjusted_rand_score(cohort["groups"], compare_groups(cohort["clouds"], rng=0).network.clusters) == 1
+    )
+
+
 @pytest.mark.parametrize("sizes", [(4, 4), (10, 10), (12, 3)])
 def test_one_odd_sample_is_flagged_and_makes_no_region_significant(simulate, rng, sizes):
     cohort = simulate.two_groups(rng, sizes, counts=(500, 500), donors=0.5)

@@ -12,7 +12,8 @@ from ammd.cohort.results import Network
 from ammd.geometry.centres import k_means, nearest
 
 _MOST_CLUSTERS = 10
-_CLEAR_GAP = 0.25  # between eigenvalues; with none as large, the samples are one cluster
+_MOST_MISFIT = 0.125  # the share of the slow modes' variance that may lie within clusters
+_CLEAR_GAP = 0.18  # between eigenvalues; with none as large, the samples are one cluster
 _ODD = 3.0
 _PEERS = 5
 _BEYOND = 1.25
@@ -88,15 +89,17 @@ def _spectrum(gaps: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def _clusters(values: np.ndarray, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Spectral clusters, as many as there are slow modes before the widest gap."""
-    steps = -np.diff(values[1 : len(vectors) // 2 + 1]) * (
-        values[1 : len(vectors) // 2][: len(values) - 2] > 0.75
-    )
-    if not len(steps) or steps.max() < _CLEAR_GAP:
-        return np.ones(len(vectors), int)
-    count = int(steps.argmax()) + 2
-    points = vectors[:, :count] / np.linalg.norm(vectors[:, :count], axis=1, keepdims=True)
-    tries = [k_means(points, count, rng, steps=10) for _ in range(8)]
-    centres = min(tries, key=lambda c: np.square(points - c[nearest(points, c)]).sum())
-    owners = nearest(points, centres)
-    return np.argsort(np.argsort(-np.bincount(owners), kind="stable"))[owners] + 1
+    """Spectral clusters, as many as there are slow modes before the widest gap.
+
+    A continuum has slow modes too, but they are not nearly constant within each of its parts.
+    """
+    steps = -np.diff(values[1 : len(vectors) // 2 + 1])
+    clear = max(_CLEAR_GAP, 2.2 / len(vectors))  # a few samples leave wide gaps by chance
+    for count in np.argsort(-steps)[: np.count_nonzero(steps >= clear)] + 2:
+        points = vectors[:, :count] / np.linalg.norm(vectors[:, :count], axis=1, keepdims=True)
+        tries = [k_means(points, count, rng, steps=10) for _ in range(8)]
+        misfits = [np.square(points - centres[nearest(points, centres)]).sum() for centres in tries]
+        if min(misfits) < _MOST_MISFIT * len(points) * points.var(axis=0).sum():
+            owners = nearest(points, tries[int(np.argmin(misfits))])
+            return np.argsort(np.argsort(-np.bincount(owners), kind="stable"))[owners] + 1
+    return np.ones(len(vectors), int)

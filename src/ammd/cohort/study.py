@@ -213,7 +213,8 @@ class Study:
     def notes(self) -> tuple[str, ...]:
         """What to know before trusting the result."""
         comparable = self._design.comparable() if self._design and self.levels else np.ones(len(self.levels))
-        notes = wording.notes(self, [v for v, fine in zip(self.levels, comparable, strict=True) if not fine])
+        incomparable = [level for level, fine in zip(self.levels, comparable, strict=True) if not fine]
+        notes = wording.notes(self, incomparable, bool(self._labels.categories or self._labels.quantities))
         mapping = self._survey.atlas.features
         return (*notes, mapping.note) if mapping else tuple(notes)
 

@@ -40,7 +40,7 @@ def describe_design(design: Design, labels: Labels) -> str:
     return " ".join(sentences)
 
 
-def notes(study: Study, incomparable: list[object]) -> Iterator[str]:
+def notes(study: Study, incomparable: list[object], adjusted: bool) -> Iterator[str]:
     samples, test = study.samples, study.test
     if "group" in samples and test is None:
         yield (
@@ -61,6 +61,11 @@ def notes(study: Study, incomparable: list[object]) -> Iterator[str]:
         yield (
             "These samples did not inform the test, having no counterpart in another group with a like "
             f"batch, number of samples and cell count: {listed(samples.index[~test.informative])}."
+        )
+    if adjusted and study.levels:
+        yield (
+            "The test and the regions are adjusted for the covariates. The classifier is not, "
+            "so its AUC counts whatever they tell about the group."
         )
     if (study.regions["pvalue_adjusted"] <= ALPHA).any():
         yield (
