@@ -30,10 +30,10 @@ def report(name, size, simulated, pilot, plans):
 
 def rows():
     print(f"{HEADER}\n{'|---' * 6}|")
-    for name, n in {"arc": 170, "needles": 150, "blobs": 130, "mixture": 320, "shift_10d": 260}.items():
+    for name, n in {"arc": 170, "needles": 150, "blobs": 130, "mixture": 210, "shift_10d": 260}.items():
         draw, _, change = PROBLEMS[name][:3]
         simulated = power(ours, draw, n, change, 400)
-        for pilot, count in (n, 60), (5 * n, 7):
+        for pilot, count in (n, 60), (5 * n, 15):
             plans = [ammd.plan_rows(*draw(rng, pilot, change), rng=rng) for rng in pilots(count, pilot)]
             report(f"`{name}`", n, simulated, pilot, plans)
 
@@ -55,13 +55,13 @@ def study(draw, size, rng):
 def subjects():
     print(f"{HEADER}\n{'|---' * 6}|")
     cohorts = {
-        "a shift": (partial(unpaired, change=effect(shift=0.27)), 24),
+        "a shift": (partial(unpaired, change=effect(shift=0.27)), 34),
         "one population grows": (partial(unpaired, change=effect(growth=1.8)), 20),
-        "pairs": (partial(paired, change=effect(shift=0.17)), 10),
+        "pairs": (partial(paired, change=effect(shift=0.28)), 10),
     }
     for name, (draw, n) in cohorts.items():
         simulated = np.mean([study(draw, n, rng).pvalue <= 0.05 for rng in pilots(300)])
-        for pilot, count in (n, 40), (4 * n, 7):
+        for pilot, count in (n, 40), (4 * n, 15):
             plans = [ammd.plan_subjects(study(draw, pilot, rng), rng=rng) for rng in pilots(count, pilot)]
             report(name, n, simulated, pilot, plans)
 
@@ -69,10 +69,10 @@ def subjects():
 def null():
     plans = {
         "`arc`, 200 rows": [
-            ammd.plan_rows(*PROBLEMS["arc"].draw(rng, 200, 0), rng=rng) for rng in pilots(200)
+            ammd.plan_rows(*PROBLEMS["arc"].draw(rng, 200, 0), rng=rng) for rng in pilots(300)
         ],
         "20 subjects": [
-            ammd.plan_subjects(study(partial(unpaired, change=0), 20, rng), rng=rng) for rng in pilots(100)
+            ammd.plan_subjects(study(partial(unpaired, change=0), 20, rng), rng=rng) for rng in pilots(300)
         ],
     }
     print("| Null pilot | Given a size | With an upper limit under ten times the pilot |\n|---|---|---|")
