@@ -114,6 +114,14 @@ def test_a_group_effect_is_found_beside_a_covariate_and_named_approximate(simula
     assert not study.test.exact
 
 
+def test_a_paired_effect_is_found_beside_a_covariate_of_each_sample(simulate, rng):
+    groups, donors = np.arange(24) % 2, [simulate.donor(rng, 3) for _ in range(12)]
+    changes = [donors[i // 2] + simulate.effect(growth=1 + 2 * g) for i, g in enumerate(groups)]
+    clouds = [simulate.cells(rng, 300, change) for change in changes]
+    study = compare_groups(clouds, groups, np.arange(24) // 2, None, rng.normal(size=24), rng=0)
+    assert study.pvalue < 0.01
+
+
 def test_a_continuous_outcome_is_found(simulate, rng):
     ages = rng.uniform(20, 80, 16)
     clouds = [simulate.cells(rng, 300, simulate.effect(growth=age / 30)) for age in ages]

@@ -86,8 +86,23 @@ class Design:
     def contrasts(self, orders: np.ndarray) -> np.ndarray:
         """An orthonormal basis of each relabelled outcome's residuals, with shape (orders, rank, U)."""
         relabelled = self._outcome_basis[:, orders].transpose(1, 0, 2)
-        if not self.nuisance_basis.size:
-            return relabelled
+        return self._adjusted(relabelled) if self.nuisance_basis.size else relabelled
+
+    def signs(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """A row of ones, and then random signs. The two units of a pair mirror each other, and share one."""
+        signs = rng.choice(np.array([-1, 1], np.int8), (count, len(self.strata)))
+        signs[0], sizes = 1, np.bincount(self.strata)
+        firsts = (np.cumsum(sizes) - sizes)[sizes == 2]
+        signs[:, firsts + 1] = signs[:, firsts]
+        return signs
+
+    def flipped(self, signs: np.ndarray) -> np.ndarray:
+        """Like `contrasts`, for the observed outcome's residuals times each row of signs."""
+        values, sizes = _basis(self.residuals(self.outcome)).T * signs[:, None], np.bincount(self.strata)
+        centres = np.add.reduceat(values, np.cumsum(sizes) - sizes, axis=2) / sizes
+        return self._adjusted(values - centres[..., self.strata])
+
+    def _adjusted(self, relabelled: np.ndarray) -> np.ndarray:
         relabelled = relabelled - relabelled @ self.nuisance_basis @ self.nuisance_basis.T
         squares, turns = np.linalg.eigh(relabelled @ relabelled.mT)
         return turns.mT @ relabelled / np.sqrt(np.where(squares > _TINY, squares, np.inf))[:, :, None]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from ammd.cohort.design import Design
 from ammd.cohort.fitting import SHARES
 from ammd.cohort.learning import principal_components
 from ammd.cohort.tree import Tree
-from ammd.inference.permutation import adjusted_pvalues, pvalue, relabel
+from ammd.inference.permutation import Relabellings, adjusted_pvalues, pvalue, relabel
 
 _PRIOR_FREEDOM = 8  # how many subjects the trend of the variances counts as
 _RIDGE = 0.1  # as a share of the largest eigenvalue
@@ -32,7 +33,6 @@ class Evidence(NamedTuple):
     smallest_pvalue: float
     enumerated: bool
     effect_size: float
-    node_statistics: np.ndarray  # (nodes,)
     node_pvalues: np.ndarray  # (nodes,), family-wise
 
 
@@ -42,26 +42,39 @@ def weigh_evidence(
     relabellings = relabel(label_codes(design), design.strata, n_permutations=n_permutations, rng=rng)
     heads, atlas, score = survey.embeddings.heads, survey.atlas, _scorer(design, survey, tree)
     observed = design.contrasts(relabellings.orders[:1])[0]
-
-    def measure(orders: np.ndarray) -> np.ndarray:
-        contrasts = design.contrasts(orders)
-        return np.column_stack([np.square(contrasts @ observed.T).sum(axis=(1, 2)), score(contrasts)])
-
-    table = relabellings.evaluate(measure)
-    likeness, scores, local = table[:, 0], table[:, 1 : 1 + _FUSED], table[:, 1 + _FUSED :]
-    statistics = _fuse(scores, scores)
     spread = design.residuals((heads * np.sqrt(atlas.weights)).reshape(len(heads), -1))
     share = np.square(observed @ spread).sum() / (np.square(spread).sum() + _TINY**2)
     chance = design.rank / design.freedom
-    return Evidence(
-        statistics,
-        pvalue(statistics),
-        # Relabellings that only rename the groups always tie with the observed one.
-        float(np.mean(likeness > likeness[0] - 1e-9)),
-        relabellings.enumerated,
-        float(np.clip((share - chance) / (1 - chance), 0, 1)),
-        local[0].copy(),
-        adjusted_pvalues(local.round(9)),
+
+    def against(rows: Relabellings, contrasts_of: Callable[[np.ndarray], np.ndarray]) -> Evidence:
+        def measure(batch: np.ndarray) -> np.ndarray:
+            contrasts = contrasts_of(batch)
+            return np.column_stack([np.square(contrasts @ observed.T).sum(axis=(1, 2)), score(contrasts)])
+
+        table = rows.evaluate(measure)
+        likeness, scores, local = table[:, 0], table[:, 1 : 1 + _FUSED], table[:, 1 + _FUSED :]
+        statistics = _fuse(scores, scores)
+        return Evidence(
+            statistics,
+            pvalue(statistics),
+            # Relabellings that only rename the groups always tie with the observed one.
+            float(np.mean(likeness > likeness[0] - 1e-9)),
+            relabellings.enumerated,
+            float(np.clip((share - chance) / (1 - chance), 0, 1)),
+            adjusted_pvalues(local.round(9)),
+        )
+
+    permuted = against(relabellings, design.contrasts)
+    if not design.nuisance_basis.size:
+        return permuted
+    # Permuting residuals is too bold where their spread follows the covariate, and flipping their signs
+    # where they are skewed. So a difference must stand against both.
+    flipped = against(
+        replace(relabellings, orders=design.signs(len(relabellings.orders), rng)), design.flipped
+    )
+    return max(permuted, flipped, key=lambda evidence: evidence.pvalue)._replace(
+        smallest_pvalue=max(permuted.smallest_pvalue, flipped.smallest_pvalue),
+        node_pvalues=np.maximum(permuted.node_pvalues, flipped.node_pvalues),
     )
 
 

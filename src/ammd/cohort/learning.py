@@ -16,14 +16,16 @@ from ammd.cohort.embedding import Embeddings
 from ammd.cohort.fitting import SHARES
 
 _RIDGES = np.geomspace(0.03, 3, 4)  # as shares of the mean squared length of a sample
-_FLOOR_CELLS = 2
+_FLOOR_CELLS, _FLOOR_FOR_GAP = 2, 10
 _TRUST = 0.25  # a half would weigh the scores by their likelihood, which is too sure of the best
 _CHANCE_GAIN = 1.5  # in log-likelihood
 _TINY = 1e-12
 
 
-def choose_floor(counts: np.ndarray) -> float:
-    return _FLOOR_CELLS / float(np.quantile(counts, 0.05))
+def choose_floor(counts: np.ndarray, codes: np.ndarray) -> float:
+    """A few cells' worth. Where counts follow the groups it is higher, since any bias would do so too."""
+    gap = np.ptp(np.bincount(codes, 1 / counts) / np.bincount(codes))
+    return float(_FLOOR_CELLS / np.quantile(counts, 0.05) + _FLOOR_FOR_GAP * gap)
 
 
 def features(embeddings: Embeddings, floor: float) -> np.ndarray:

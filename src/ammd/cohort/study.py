@@ -174,17 +174,13 @@ class Study:
         """Cross-validation by subject. None unless there are groups with two subjects each."""
         if not self.levels:
             return None
-        return validation.by_subject(self._learn, self._features, self._labels, self._case, self._rng())
+        return validation.by_subject(self._scores, self._labels, self._case, self._rng())
 
     @cached_property
     @single_threaded_blas()
     def batch_validation(self) -> Validation | None:
         """Cross-validation with whole batches held out. None unless each leaves every group to learn from."""
-        return (
-            validation.by_batch(self._learn, self._features, self._labels, self._case)
-            if self.levels
-            else None
-        )
+        return validation.by_batch(self._scores, self._labels, self._case) if self.levels else None
 
     @property
     def auc(self) -> float | None:
@@ -196,7 +192,7 @@ class Study:
         """The classifier, trained on all the samples. None unless the groups are categories."""
         if not self.levels:
             return None
-        rule, regions = self._learn(np.ones(len(self.names), bool)), self._regions
+        (rule, floor), regions = self._learn(np.ones(len(self.names), bool)), self._regions
         return CohortModel(
             self.levels,
             tuple(regions.table["name"]),
@@ -204,7 +200,7 @@ class Study:
             self.region_shares.groupby(self._labels.groups).median().to_numpy(),
             self._survey.atlas,
             rule,
-            choose_floor(self._counts),
+            floor,
             self._survey.embeddings,
             Spacing.of(np.asarray(self.distances), self._noise, self._labels.subjects)[0],
         )
@@ -262,17 +258,14 @@ class Study:
         heads, weights = self._survey.embeddings.heads, self._survey.atlas.weights
         return weights * self._design.slopes(heads.reshape(len(heads), -1), self._case).reshape(weights.shape)
 
-    @cached_property
-    def _features(self) -> np.ndarray:
-        return features(self._survey.embeddings, choose_floor(self._counts))
+    def _learn(self, train: np.ndarray) -> tuple[Rule, float]:
+        """The rule that these samples teach, and the floor of its features."""
+        assert self._labels.groups is not None
+        codes, subjects = self._labels.groups[train], self._labels.subjects[train]
+        floor = choose_floor(self._counts[train], codes)
+        values = features(self._survey.embeddings, floor)[train]
+        return learn(values, codes, subjects, len(self.levels), self._tree.windows), floor
 
-    def _learn(self, train: np.ndarray) -> Rule:
-        labels = self._labels
-        assert labels.groups is not None
-        return learn(
-            self._features[train],
-            labels.groups[train],
-            labels.subjects[train],
-            len(self.levels),
-            self._tree.windows,
-        )
+    def _scores(self, train: np.ndarray) -> np.ndarray:
+        rule, floor = self._learn(train)
+        return rule.scores(features(self._survey.embeddings, floor))

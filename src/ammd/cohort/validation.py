@@ -8,19 +8,17 @@ import numpy as np
 import pandas as pd
 
 from ammd.cohort.labels import Labels
-from ammd.cohort.learning import Rule, softmax
+from ammd.cohort.learning import softmax
 from ammd.cohort.results import Validation
 from ammd.parallel import thread_map
 
-Learner = Callable[[np.ndarray], Rule]  # from a mask of the training samples
+Learner = Callable[[np.ndarray], np.ndarray]  # from a mask of the training samples to all samples' scores
 
 _MOST_FOLDS = 10
 _PREDICTIONS = 600  # repeats stop at about this many, since a large cohort needs few
 
 
-def by_subject(
-    learner: Learner, features: np.ndarray, labels: Labels, case: int, rng: np.random.Generator
-) -> Validation | None:
+def by_subject(learner: Learner, labels: Labels, case: int, rng: np.random.Generator) -> Validation | None:
     """None unless every group has two subjects."""
     subjects = labels.subjects
     holds = np.zeros((subjects.max() + 1, len(labels.levels)), bool)
@@ -34,22 +32,21 @@ def by_subject(
         # Dealt out like cards, one kind of subject after another, so that every fold has a like mix.
         folds = (np.argsort(np.lexsort((rng.random(len(kinds)), kinds))) % n_folds)[subjects]
         splits.append([(folds != fold, folds == fold) for fold in range(n_folds)])
-    return _validate(learner, features, labels, case, splits)
+    return _validate(learner, labels, case, splits)
 
 
-def by_batch(learner: Learner, features: np.ndarray, labels: Labels, case: int) -> Validation | None:
+def by_batch(learner: Learner, labels: Labels, case: int) -> Validation | None:
     """A held-out batch takes its subjects' other samples out of training too."""
     if labels.batches is None or labels.batches.max() == 0:
         return None
     folds = labels.batches % _MOST_FOLDS
     held = [folds == fold for fold in np.unique(folds)]
     splits = [(~np.isin(labels.subjects, labels.subjects[test]), test) for test in held]
-    return _validate(learner, features, labels, case, [splits])
+    return _validate(learner, labels, case, [splits])
 
 
 def _validate(
     learner: Learner,
-    features: np.ndarray,
     labels: Labels,
     case: int,
     repeats: list[list[tuple[np.ndarray, np.ndarray]]],
@@ -60,10 +57,10 @@ def _validate(
         return None
     scores, evidence = np.empty((2, len(repeats), *targets.shape))
     for repeat, splits in enumerate(repeats):
-        for (train, test), rule in zip(
+        for (train, test), scored in zip(
             splits, thread_map(learner, [train for train, _ in splits]), strict=True
         ):
-            scores[repeat, test] = rule.scores(features[test])
+            scores[repeat, test] = scored[test]
             # A fold's own mix of groups is the opposite of its training's, and would push the AUC down.
             evidence[repeat, test] = scores[repeat, test] - np.log(targets[train].mean(axis=0))
     odds = np.stack(

@@ -36,7 +36,10 @@ def describe_design(design: Design, labels: Labels) -> str:
     span = f"{used.min():,}" if used.min() == used.max() else f"from {used.min():,} to {used.max():,}"
     sentences.append(f"Samples that could be exchanged gave equally many cells: {span} each.")
     if design.nuisance_basis.size:
-        sentences.append(f"Regression adjusted for {' and '.join(design.regressed)}, so p is approximate.")
+        sentences.append(
+            f"Regression adjusted for {' and '.join(design.regressed)}, so p is approximate: the larger of "
+            "those from permuting the residuals and from flipping their signs."
+        )
     return " ".join(sentences)
 
 
