@@ -84,3 +84,10 @@ def test_a_study_without_a_test_is_refused(rng):
 def test_a_cohorts_references_can_be_chosen_by_name(rng, name):
     found = study(rng, (5, 5), 3, references=name, n_permutations=999)
     assert (found.settings["n_references"], found.pvalue) == (16, 2 / 252)
+
+
+def test_with_a_covariate_the_tail_matches_a_long_run():
+    options = {"sizes": (8, 14), "shift": 0.52, "covariates": {"age": np.sin(np.arange(22))}}
+    short, long = (study(np.random.default_rng(2), n_permutations=n, **options) for n in (199, 100_000))
+    assert 5e-5 < long.pvalue < 5e-3
+    assert abs(np.log(ammd.asymptotic_pvalue(short) / long.pvalue)) < 1

@@ -50,7 +50,9 @@ def asymptotic_pvalue(result: TestResult | Study) -> float:
     assert result.test is not None
     if result.test.enumerated or result.pvalue * (len(result.null_distribution) + 1) > _ENOUGH_BEYOND:
         return result.pvalue
-    return cohort.relabelled_tail()
+    # Where covariates are regressed out, the test takes the larger of two p-values.
+    tail = cohort.relabelled_tail()
+    return tail if result.test.exact else max(tail, cohort.flipped_tail(tail))
 
 
 @single_threaded_blas()
@@ -136,6 +138,19 @@ class _Cohort:
         least = max(_DEEPEST, math.exp(-self.log_labellings(self.n_subjects)))
         return relabelled_tail(
             lambda orders: statistic(design.contrasts(orders)), design.strata, observed, least, self.rng
+        )
+
+    def flipped_tail(self, least: float) -> float:
+        design, (statistic, observed) = self.design, self._statistic
+
+        def draw() -> np.ndarray:
+            return design.signs(WALKERS + 1, self.rng)[1:]
+
+        def flip(signs: np.ndarray, size: float) -> np.ndarray:
+            return signs * np.max([draw() for _ in range(1 - int(math.log2(max(size, 1e-3))))], axis=0)
+
+        return tail_chance(
+            lambda signs: statistic(design.flipped(signs)), draw(), flip, observed, least, self.rng
         )
 
     def rotated_tail(self) -> float:
