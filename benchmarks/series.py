@@ -1,11 +1,12 @@
 """Level and power of the test on time series of 3,000 steps.
 
-python benchmarks/series.py {level,power,dynamics} [--runs N] [name ...]
+python benchmarks/series.py {level,power,uncorrected,dynamics} [--runs N] [name ...]
 """
 
 import argparse
 import warnings
 from functools import partial
+from unittest import mock
 
 import numpy as np
 from scipy import signal, stats
@@ -106,13 +107,28 @@ def power(names, runs):
     print(f"| Change | Chosen | {' | '.join(map(str, LENGTHS))} |\n|---|---|{'---|' * len(LENGTHS)}")
     for name in names or CHANGES:
         process, change = CHANGES[name]
-        cells = []
+        cells, powers = [], []
         for length in (None, *LENGTHS):
-            found, false = (
-                rejections(name, runs, draw, dependent=True, block_length=length)[0] / runs
-                for draw in (pair(process, change), pair(process))
-            )
-            cells.append(f"{found:.2f} ({false:.2f})")
+            options = {"dependent": True, "block_length": length}
+            powers.append(rejections(name, runs, pair(process, change), **options)[0] / runs)
+            # Whether a length holds the level matters most where it beats the chosen one.
+            nulls = 1000 if powers[-1] > powers[0] + 0.1 else runs
+            false = rejections(name, nulls, pair(process), **options)[0] / nulls
+            cells.append(f"{powers[-1]:.2f} ({false:.{2 if nulls == runs else 3}f})")
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def uncorrected(names, runs):
+    """The usual block permutation, whose blocks keep their correlation, on the series of `power`."""
+    print("| Change | 25 | 50 | 100 |\n|---|---|---|---|")
+    for name in names or list(CHANGES)[1:3]:
+        process, change = CHANGES[name]
+        with mock.patch("ammd.inference.series._MOST_CORRELATION", 0):
+            cells = [
+                f"{rejections(name, runs, pair(process, change), block_length=length)[0] / runs:.2f} "
+                f"({rejections(name, 2 * runs, pair(process), block_length=length)[0] / (2 * runs):.3f})"
+                for length in (25, 50, 100)
+            ]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
@@ -128,7 +144,12 @@ def dynamics(names, runs):
 
 
 if __name__ == "__main__":
-    tables = {"level": (level, 1000), "power": (power, 200), "dynamics": (dynamics, 100)}
+    tables = {
+        "level": (level, 1000),
+        "power": (power, 200),
+        "uncorrected": (uncorrected, 200),
+        "dynamics": (dynamics, 100),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("names", nargs="*")

@@ -1,9 +1,10 @@
 """The AMMD as a training loss. This module needs PyTorch: `pip install 'ammd[torch]'`."""
 
+from __future__ import annotations
+
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,9 +101,11 @@ class AMMDLoss(torch.nn.Module):
         rng: np.random.Generator | int | None = None,
     ) -> None:
         super().__init__()
-        if not isinstance(n_references, Integral) or not 1 <= n_references <= MAX_REFERENCES:
+        if not isinstance(n_references, int | np.integer) or not 1 <= n_references <= MAX_REFERENCES:
             raise ValueError(f"n_references must be from 1 to {MAX_REFERENCES:,}, not {n_references!r}.")
-        if refresh_every is not None and (not isinstance(refresh_every, Integral) or refresh_every < 1):
+        if refresh_every is not None and (
+            not isinstance(refresh_every, int | np.integer) or refresh_every < 1
+        ):
             raise ValueError(f"refresh_every must be a positive integer or None, not {refresh_every!r}.")
         self._real = as_cloud(_to_numpy(real) if isinstance(real, Tensor) else real, "real")
         if self._real.n_rows < 10:

@@ -42,14 +42,14 @@ def measure_memory(clouds: Sequence[Cloud], period: int, rng: np.random.Generato
     series = [_without_cycle(probes.binned(cloud, step), max(1, period // step)) for cloud in clouds]
     walks = [np.cumsum(np.pad(part, ((1, 0), (0, 0))), axis=0) for part in series]
     width = clouds[0].n_columns
-    longest, alive, length = Memory(0.0, None), np.zeros(probes.count, bool), 1
+    longest, alive, length = Memory(0.0, None), np.zeros(probes.size, bool), 1
     while 4 * length <= max(map(len, series)):
         correlations, error = _adjacent(walks, length)
         scores = np.arctanh(np.clip(correlations, -0.999999, 0.999999)) / error
         # A memory that showed at half the length needs less evidence than one that is new.
         still, new = (
             -NormalDist().inv_cdf(chance)
-            for chance in (_FALSE_STEP / max(alive.sum(), 1), _FALSE_START / probes.count / length**1.5)
+            for chance in (_FALSE_STEP / max(alive.sum(), 1), _FALSE_START / probes.size / length**1.5)
         )
         alive = scores > np.where(alive, still, max(new, still))
         if alive.any():
@@ -74,12 +74,12 @@ class _Probes(NamedTuple):
         return cls(coordinates, mixtures / np.maximum((local @ mixtures).std(axis=0), 1e-9))
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         return 2 * self.coordinates.frame.shape[1] + self.mixtures.shape[1]
 
     def binned(self, cloud: Cloud, step: int) -> np.ndarray:
         """The sums over each `step` rows."""
-        sums, start = np.zeros((cloud.n_rows // step + 1, self.count)), 0
+        sums, start = np.zeros((cloud.n_rows // step + 1, self.size)), 0
         for chunk in cloud.chunks():
             columns, local = self.coordinates.place(chunk)
             levels = np.tanh(columns / 3)

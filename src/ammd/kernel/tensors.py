@@ -1,5 +1,7 @@
 """The kernel in PyTorch: differentiable, and at home on any device."""
 
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import numpy as np
