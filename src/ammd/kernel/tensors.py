@@ -26,7 +26,7 @@ class TensorKernel(NamedTuple):
     normalised: tuple[bool, ...]
 
     @classmethod
-    def of(cls, kernel: Kernel, **placement: Any) -> "TensorKernel":
+    def of(cls, kernel: Kernel, **placement: Any) -> TensorKernel:
         """`placement` gives the dtype and the device."""
         arrays = {name: torch.tensor(array, **placement) for name, array in kernel.to_arrays().items()}
         normalised = tuple(band.normalised for band in kernel.bands)
