@@ -114,7 +114,7 @@ def as_cloud(sample: Any, name: str) -> Cloud:
     if columns and (repeated := [column for column, count in Counter(columns).items() if count > 1]):
         raise ValueError(f"{name} has several columns named {_listed(repeated)}.")
     if isinstance(sample, np.ma.MaskedArray):
-        sample = sample.astype(float).filled(np.nan)
+        sample = np.ma.filled(sample.astype(float), np.nan)
     if columns is not None or not isinstance(getattr(sample, "dtype", None), np.dtype):
         sample = _to_numbers(sample, name, columns)
     elif hasattr(sample, "to_numpy") or sample.dtype.kind not in "biuf":
