@@ -159,7 +159,9 @@ class Study:
         if (design := self._design) is None:
             return None
         shares, sample = self._survey.embeddings.heads[:, SHARES], self._survey.sample
-        slopes = np.array([design.slopes(shares, group) for group in np.flatnonzero(design.comparable())])
+        slopes = np.array(
+            [design.slopes(shares, group) for group in np.flatnonzero(design.comparable()).tolist()]
+        )
         changes = slopes / (design.average(shares).mean(axis=0) + 0.1 / shares.shape[1])
         scores = marker_scores(sample.points, sample.affinities[:, SHARES] @ changes.T)
         return pd.Series(scores, list(self.markers), name="score").sort_values(ascending=False, kind="stable")
