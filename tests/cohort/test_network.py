@@ -7,6 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from ammd import CloudEmbedding, compare_groups, pairwise_distances
 from ammd.cohort.embedding import embed_clouds, squared_distances
+from ammd.cohort.network import build_network
 from ammd.geometry.centres import covering_centres
 from ammd.kernel import dense
 from ammd.simulate import COFACTOR, simulate_marrow
@@ -69,6 +70,14 @@ def test_the_number_of_clusters_is_chosen(simulate, rng, sizes):
     assert adjusted_rand_score(kinds, network.clusters) == 1
     assert (kinds[network.edges[:, 0]] == kinds[network.edges[:, 1]]).all()
     assert not network.odd.any()
+
+
+@pytest.mark.parametrize("n_kinds", [1, 3])
+def test_many_samples_are_clustered_even_where_their_distances_tie(rng, n_kinds):
+    kinds = np.arange(600) % n_kinds
+    network = build_network(1.0 * (kinds[:, None] != kinds), np.full(600, 1e-3), np.arange(600), rng)
+    assert adjusted_rand_score(kinds, network.clusters) == 1
+    assert np.isfinite(network.coordinates).all()
 
 
 def test_the_clusters_of_aml_are_its_groups(shared, simulate):

@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.linalg import eigh
+from scipy.sparse.linalg import eigsh
 
 from ammd.cohort.results import Network
 from ammd.geometry.centres import k_means, nearest
 
 _MOST_CLUSTERS = 10
+_DENSE = 500  # samples; beyond this the cubic cost of a dense solver shows
 _MOST_MISFIT = 0.125  # the share of the slow modes' variance that may lie within clusters
 _CLEAR_GAP = 0.18  # between eigenvalues; with none as large, the samples are one cluster
 _ODD = 3.0
@@ -82,8 +84,11 @@ def _spectrum(gaps: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, np.ndar
     links += 0.05 * faint / faint.sum(axis=1).mean() * links.sum(axis=1).mean()
     roots = np.sqrt(links.sum(axis=1) + 0.1 * np.median(links.sum(axis=1)))
     links[np.diag_indices(count)] = np.square(roots) - links.sum(axis=1)
-    wanted = max(0, count - _MOST_CLUSTERS - 1), count - 1
-    values, vectors = eigh(links / np.outer(roots, roots), subset_by_index=wanted)
+    links /= np.outer(roots, roots)
+    if count > _DENSE:
+        values, vectors = eigsh(links, _MOST_CLUSTERS + 1, which="LA", v0=np.cos(np.arange(count)), tol=1e-9)
+    else:
+        values, vectors = eigh(links, subset_by_index=(max(0, count - _MOST_CLUSTERS - 1), count - 1))
     vectors = vectors[:, ::-1] / roots[:, None] * np.linalg.norm(roots)
     return values[::-1], vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
 
