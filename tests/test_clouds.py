@@ -14,7 +14,7 @@ def test_a_sequence_is_one_column(wrap):
 
 
 def test_sparse_rows_are_read_and_taken(rng):
-    matrix = sparse.random_array((50, 6), density=0.3, rng=rng)
+    matrix = sparse.coo_array(rng.random((50, 6)) * (rng.random((50, 6)) < 0.3))
     np.testing.assert_array_equal(as_cloud(matrix, "X").take(np.array([7, 2])), matrix.toarray()[[7, 2]])
 
 
