@@ -18,6 +18,7 @@ PROBLEMS = {  # with the shares to try, in percent
     "CD20": (spike_in, [2, 1, 0.5, 0.3, 0.15]),
     "CD4": (partial(spike_in, marker="CD4"), [4, 2, 1, 0.5]),
     "CD33": (partial(spike_in, marker="CD33"), [4, 2, 1, 0.5]),
+    "CD123": (partial(spike_in, marker="CD123"), [4, 2, 1, 0.5]),
     "blasts": (residual_disease, [0.8, 0.4, 0.2, 0.1, 0.05]),
     "crohn": (partial(enlarged, name="crohn"), [4, 2, 1, 0.5]),
     "melanoma": (partial(enlarged, name="melanoma"), [16, 8, 4, 2]),
