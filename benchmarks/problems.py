@@ -115,6 +115,12 @@ def wide_scale(rng, n, effect):
     return x, y * (1 + effect)
 
 
+def wide_correlation(rng, n, effect):
+    x, y = rng.standard_normal((2, n, 50))
+    y[:, 1] = effect * y[:, 0] + np.sqrt(1 - effect**2) * y[:, 1]
+    return x, y
+
+
 def laplace(rng, n, effect):
     x, y = rng.standard_normal((2, n, 3))
     return x, np.where(rng.random((n, 1)) < effect, rng.laplace(scale=0.5**0.5, size=(n, 3)), y)
@@ -231,6 +237,7 @@ MORE_PROBLEMS = {
         (sphere, 150, 0.025),
         (dense_shift, 150, 0.08),
         (wide_scale, 100, 0.035),
+        (wide_correlation, 250, 0.4),
         (laplace, 250, 0.8),
         (mixture_weights, 200, 0.45),
         (shift_1d, 100, 0.4),

@@ -45,3 +45,9 @@ def test_columns_are_matched_by_name_and_mismatches_listed():
         as_clouds([first, first.rename(columns={"b": "c"})])
     with pytest.raises(ValueError, match="cloud 1 has 3 columns, but cloud 0 has 2"):
         as_clouds([np.ones((2, 2)), np.ones((2, 3))])
+
+
+def test_a_dask_array_of_unknown_length_is_refused():
+    rows = pytest.importorskip("dask.array").ones((10, 2))
+    with pytest.raises(ValueError, match="length of X is not known"):
+        as_cloud(rows[rows[:, 0] > 0], "X")

@@ -127,6 +127,8 @@ def as_cloud(sample: Any, name: str) -> Cloud:
         raise ValueError(
             f"{name} must be rows of numbers, in 1 or 2 dimensions; its shape is {sample.shape}."
         )
+    if np.isnan(sample.shape).any():
+        raise ValueError(f"The length of {name} is not known. Call its compute_chunk_sizes() first.")
     if 0 in sample.shape:
         raise ValueError(f"{name} is empty: it has {sample.shape[0]} rows and {sample.shape[1]} columns.")
     return ArrayCloud(sample, name, columns)

@@ -267,3 +267,14 @@ def test_of_many_pairs_only_the_rarer_verdict_is_printed(rng):
     printed = str(ammd.k_sample_test(*samples, rng=0))
     assert "14 of the 15 pairs differ" in printed
     assert printed.endswith("adjustment.\n  sample 0 and sample 1: " + printed.rsplit(": ", 1)[1])
+
+
+@pytest.mark.parametrize("width", [25, 60])
+def test_a_new_link_among_many_columns_is_found_and_named(rng, width):
+    x, y = rng.standard_normal((2, 500, width))
+    y[:, 7] = 0.5 * y[:, 20] + 0.75**0.5 * y[:, 7]
+    result = ammd.two_sample_test(x, y, rng=0)
+    assert result.pvalue == 0.001
+    assert set(result.top_columns[:2]) == {"column 7", "column 20"}
+    rescaled = [rows * np.geomspace(1e-3, 1e3, width) + 50 for rows in (x, y)]
+    assert ammd.two_sample_test(*rescaled, rng=0).statistic == pytest.approx(result.statistic, rel=1e-3)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ammd.clouds import Cloud
 from ammd.geometry.cells import find_cells, one_cell
-from ammd.geometry.coordinates import Coordinates
+from ammd.geometry.coordinates import MAX_LOCAL_COLUMNS, Coordinates
 from ammd.geometry.lumps import find_lumps
 from ammd.geometry.references import spread_out
 from ammd.inference.scores import Battery, Score
@@ -18,6 +18,7 @@ from ammd.inference.views.cells import CellView
 from ammd.inference.views.columns import ColumnView
 from ammd.inference.views.lumps import LumpView
 from ammd.inference.views.neighbourhoods import N_REFERENCES, NeighbourhoodView
+from ammd.inference.views.pairs import PairView
 from ammd.inference.views.tails import TailView
 
 _SHAPING_ROWS = 2048  # enough for covariances; only the search for rare points uses the whole pool
@@ -45,7 +46,11 @@ class Views:
             others.append(CellView(cells, gain / (gain + len(few))))
         rows = np.array([*rows[: N_REFERENCES - len(lumps)], *(lump.row for lump in lumps)])
         neighbourhoods = NeighbourhoodView.fit(few, points[rows], gain / (gain + len(few) / 50), rng)
-        return cls(coordinates, pool[rows], neighbourhoods, CellView(one_cell(few, steps)), others)
+        whole = CellView(one_cell(few, steps))
+        if len(coordinates.varying) > MAX_LOCAL_COLUMNS or (few.shape[1] > 1 and not whole.n_products):
+            pairs = PairView.fit(coordinates.place(pool[:_SHAPING_ROWS]).columns, coordinates.varying)
+            others += [pairs] if len(pairs.pairs) else []
+        return cls(coordinates, pool[rows], neighbourhoods, whole, others)
 
     @property
     def all(self) -> list[View]:

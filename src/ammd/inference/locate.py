@@ -14,6 +14,7 @@ from ammd.inference.result import Differences
 from ammd.inference.scores import TIE_TOLERANCE, Score, energies
 from ammd.inference.units import Units
 from ammd.inference.views.base import inverse_spreads
+from ammd.inference.views.pairs import PairView
 from ammd.parallel import single_threaded_blas
 
 _WITNESS_VALUES = 1 << 21  # features held at a time
@@ -37,7 +38,7 @@ def local_pvalues(units: Units, centred: np.ndarray, relabellings: Relabellings)
 
 def column_evidence(survey: Survey, relabellings: Relabellings) -> tuple[np.ndarray, np.ndarray]:
     """Each column's share of the difference, and its family-wise p-value."""
-    units, (_, columns, whole, *_) = survey.units, survey.centred
+    units, columns = survey.units, survey.centred[1]
     freedom = len(units.rows) - 1
 
     def observed(centred: np.ndarray) -> np.ndarray:
@@ -47,15 +48,21 @@ def column_evidence(survey: Survey, relabellings: Relabellings) -> tuple[np.ndar
     own = columns.reshape(len(columns), 3, -1)[:, :2]
     strengths = observed(own.reshape(len(own), -1)).reshape(2, -1)
     shares = np.maximum(strengths - freedom, 0).sum(axis=0) + 1e-3 * strengths.sum(axis=0)
-    coordinates, count = survey.views.coordinates, survey.views.whole.n_products
-    if count and coordinates.axes is None:
-        # A changed correlation counts for both of its columns, once it is beyond what chance gives.
-        first, second = (
-            coordinates.varying[index[:count]] for index in np.tril_indices(len(coordinates.varying))
-        )
-        beyond = np.maximum(observed(whole[:, -count:]) - freedom - 2 * np.log(count), 0) * (first != second)
-        np.add.at(shares, np.r_[first, second], np.tile(beyond / 2, 2))
+    pairs, products = _products(survey)
+    # A changed correlation counts for both of its columns, once it is beyond what chance gives.
+    beyond = np.maximum(observed(products) - freedom - 2 * np.log(max(len(pairs), 1)), 0)
+    np.add.at(shares, pairs, (beyond * (pairs[:, 0] != pairs[:, 1]) / 2)[:, None])
     return shares / max(shares.sum(), 1e-300), local_pvalues(units, own, relabellings)
+
+
+def _products(survey: Survey) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs of columns whose products were summed, and those centred sums."""
+    views, varying = survey.views, survey.views.coordinates.varying
+    if isinstance(last := views.all[-1], PairView):
+        return last.pairs, survey.centred[-1]
+    count, whole = views.whole.n_products * (views.coordinates.axes is None), survey.centred[2]
+    pairs = np.column_stack(np.tril_indices(len(varying) if count else 0))[:count]
+    return varying[pairs], whole[:, whole.shape[1] - count :]
 
 
 class _Term(NamedTuple):

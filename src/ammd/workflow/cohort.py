@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from ammd.cohort.compare import compare_groups
+from ammd.cohort.passes import map_clouds
 from ammd.io import open_cohort
 from ammd.io.opening import is_path
-from ammd.parallel import thread_map
 from ammd.workflow import flags
 from ammd.workflow.analysis import Analysis, destination
 
 if TYPE_CHECKING:
     from ammd.cohort.passes import Progress
-    from ammd.io import ReadOptions
+    from ammd.io import FileCloud, ReadOptions
 
 _log = logging.getLogger("ammd")
 
@@ -93,7 +93,9 @@ def compare(
                 progress=progress,
                 **{name: size for name, size in sizes.items() if size is not None},
             )
-        thread_map(lambda cloud: cloud.quality(), clouds)
+            checked = map_clouds(_checked, clouds, stage="Checking files", progress=progress)
+        # A worker's copy of a file's cloud remembers what it found, so this process need not read the file.
+        clouds[:] = [new if old.path else old for old, new in zip(clouds, checked, strict=True)]
         for sentence in flags.shares_kept(clouds):
             _log.info(sentence)
         analysis = Analysis(
@@ -109,6 +111,11 @@ def compare(
         if folder is not None:
             analysis.write(folder, copies=copies, progress=progress)
     return analysis
+
+
+def _checked(cloud: FileCloud) -> FileCloud:
+    cloud.quality()
+    return cloud
 
 
 @contextmanager
