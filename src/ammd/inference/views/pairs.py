@@ -44,7 +44,7 @@ class PairView:
 
     def read(self, blocks: np.ndarray) -> Reading:
         chances = self.belief + 0.002
-        weight = 2 * breadth(np.count_nonzero(self.frame[1])) * min(1, chances.sum())
+        weight = 2 * breadth(int(np.count_nonzero(self.frame[1]))) * min(1, chances.sum())
         each = np.arange(len(self.pairs))[:, None]
         score = Score("single correlations", weight, each, 0.5 * chances / chances.sum())
         return Reading(partial(np.multiply, inverse_spreads(blocks)), [score])
