@@ -58,7 +58,7 @@ def curves(runs=100):
             axes.plot(sizes, [power(test, draw, size, effect, runs) for size in sizes], "o-", label=label)
         axes.plot(n, best, "k*", markersize=11, label="best known")
         axes.set(title=name, ylim=(0, 1.03))
-    grid[0, 0].legend(frameon=False)
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
     figure.supxlabel("Rows in each sample")
     figure.supylabel("Power at level 0.05")
     figure.savefig(IMAGES / "power.png", dpi=90)

@@ -98,7 +98,7 @@ def _block_sums(
         ranks = shuffle.ranks(start, start + len(chunk), int(edges[-1]))
         # The inverse of the rungs' formula, from a rank's leading bits; a binary search is much slower.
         shifts = np.maximum(np.frexp(ranks)[1] - 4, 0)
-        sums += unit_sums(kernel, chunk, (8 * shifts + (ranks >> shifts)).astype(np.int16), len(sums))
+        sums += unit_sums(kernel, chunk, 8 * shifts + (ranks >> shifts), len(sums))
         start += len(chunk)
     return sums.astype(np.float32)
 

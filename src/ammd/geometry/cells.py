@@ -6,6 +6,7 @@ import numpy as np
 
 from ammd.geometry.covariances import weighted_moments
 from ammd.geometry.references import euclidean_squares
+from ammd.kernel.triangular import inverse_root
 
 _MOST_CELLS = 24
 _PENALTY = 1.25  # log-likelihood that each parameter of a cell must earn
@@ -24,9 +25,8 @@ class Cells(NamedTuple):
 
     def costs(self, points: np.ndarray) -> np.ndarray:
         """-2 log of each cell's share times its density, up to a constant, with shape (cells, points)."""
-        roots = np.linalg.cholesky(self.covariances)
-        factors = np.linalg.inv(roots)
-        offsets = 2 * np.log(np.einsum("kii->ki", roots)).sum(axis=1) - 2 * np.log(self.counts)
+        factors = inverse_root(self.covariances)
+        offsets = -2 * np.log(np.einsum("kii->ki", factors)).sum(axis=1) - 2 * np.log(self.counts)
         white = factors.reshape(-1, points.shape[1]) @ points.T
         white -= (factors @ self.means[:, :, None]).reshape(-1, 1)
         squares = np.square(white, out=white).reshape(*self.means.shape, -1).sum(axis=1)

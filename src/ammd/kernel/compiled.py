@@ -1,6 +1,7 @@
 """The default kernel: compiled, tiled and threaded. Its results do not depend on the thread count."""
 
 from collections.abc import Callable
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +11,7 @@ from ammd.clouds import Cloud, as_cloud, match_columns
 from ammd.kernel.definition import Kernel, LowRankCovariances
 from ammd.kernel.simd import VECTOR_BYTES
 from ammd.kernel.tiles import Layout, add_affinities, aligned_zeros, fill_distances
+from ammd.kernel.triangular import invert_lower
 from ammd.parallel import single_threaded_blas, thread_count, thread_map
 
 _ROWS_PER_SUM = 480  # partial sums cover fixed rows, so that threads cannot reorder the additions
@@ -49,11 +51,21 @@ def mean_affinity(
 def embed(kernel: Kernel, cloud: Cloud, *, double: bool = False) -> np.ndarray:
     """A cloud's mean affinities, with shape (bands, R), in one pass."""
     total, count = np.zeros((len(kernel.bands), len(kernel))), 0
+    rows, units = _runs()
     for chunk in cloud.chunks():
-        units = np.arange(len(chunk)) // _ROWS_PER_SUM
-        total += unit_sums(kernel, chunk, units, int(units[-1]) + 1, double=double).sum(axis=0)
-        count += len(chunk)
+        for start in range(0, len(chunk), len(rows)):
+            points = chunk[start : start + len(rows)]
+            size, count = len(points), count + len(points)
+            sums = _ordered_sums(kernel, points, rows[:size], units[:size], units[size - 1] + 1, double)
+            total += sums.sum(axis=0)
     return total / count
+
+
+@cache
+def _runs() -> tuple[np.ndarray, np.ndarray]:
+    # Made once: touching fresh memory for them took a third of the time in few columns.
+    rows = np.arange(256 * _ROWS_PER_SUM)
+    return rows, rows // _ROWS_PER_SUM
 
 
 def unit_sums(
@@ -63,9 +75,16 @@ def unit_sums(
 
     `units` gives each point's unit, from 0 to n_units - 1, in any order.
     """
+    # NumPy sorts 16-bit integers by radix, several times as fast.
+    rows = np.argsort(units.astype(np.int16) if n_units < 1 << 15 else units, kind="stable")
+    return _ordered_sums(kernel, points, rows, units[rows].astype(np.intp, copy=False), n_units, double)
+
+
+def _ordered_sums(
+    kernel: Kernel, points: np.ndarray, rows: np.ndarray, units: np.ndarray, n_units: int, double: bool
+) -> np.ndarray:
+    """points[rows[i]] belongs to units[i], which never falls."""
     layout, points = _layout(kernel, double), _readable(points)
-    rows = np.argsort(units, kind="stable")
-    units = units[rows].astype(np.intp, copy=False)
     out = np.zeros((n_units, *layout.sharpness.shape))
 
     def add(part: slice) -> None:
@@ -169,6 +188,6 @@ def _needs_double(kernel: Kernel, references: np.ndarray, sharpness: np.ndarray)
 def _spreads(factors: np.ndarray) -> np.ndarray:
     """Each covariance's standard deviations; 1 scaled unit where the factors are not triangular."""
     count, rank, width = factors.shape
-    if rank != width or not np.einsum("rii->ri", factors).all():
+    if rank != width or not np.einsum("rii->ri", factors).all() or np.triu(factors, 1).any():
         return np.ones((count, width))
-    return np.linalg.norm(np.linalg.inv(factors), axis=2)
+    return np.linalg.norm(invert_lower(factors), axis=2)

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ammd.kernel.triangular import inverse_root
+
 
 class Band(NamedTuple):
     """The affinity exp(-(sharpness * q + offset)) of a squared distance q. Either may vary by reference.
@@ -90,10 +92,10 @@ class Kernel:
     ) -> Kernel:
         """The kernel for valid covariances of the scaled columns."""
         if not isinstance(covariances, LowRankCovariances):
-            return cls(references, scales, np.tril(np.linalg.inv(np.linalg.cholesky(covariances))))
+            return cls(references, scales, inverse_root(covariances))
         directions, noise = covariances.directions, covariances.noise[:, None, None]
-        core = np.linalg.cholesky(directions @ directions.mT + noise * np.eye(directions.shape[1]))
-        factors = np.linalg.inv(core) @ directions / np.sqrt(noise)  # Woodbury's identity
+        core = directions @ directions.mT + noise * np.eye(directions.shape[1])
+        factors = inverse_root(core) @ directions / np.sqrt(noise)  # Woodbury's identity
         return cls(references, scales, factors, 1 / covariances.noise)
 
     @classmethod

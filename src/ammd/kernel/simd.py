@@ -1,4 +1,4 @@
-"""The two inner loops that Numba's own vectoriser cannot produce, written with LLVM's portable vectors.
+"""The inner loops that Numba's own vectoriser cannot produce, written with LLVM's portable vectors.
 
 Numba's disk cache notices changes only in the calling function's file: delete `__pycache__` after an edit.
 """
@@ -39,7 +39,7 @@ def _call(builder: Any, name: str, *values: Any) -> Any:
 def _exp2_negative(typing: Any, value: Any) -> Any:
     """2^-value, as straight-line code that vectorises. Results near underflow become 0."""
     single = value.bitwidth == 32
-    mantissa, bias, limit = (23, 127, 100.0) if single else (52, 1023, 1000.0)
+    mantissa, limit = (23, 100.0) if single else (52, 1000.0)
     series = _EXP2_SINGLE if single else _EXP2_DOUBLE
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -49,14 +49,22 @@ def _exp2_negative(typing: Any, value: Any) -> Any:
         fraction, result = builder.fsub(whole, x), real(series[0])
         for coefficient in series[1:]:
             result = _call(builder, "fmuladd", result, fraction, real(coefficient))
-        exponent = builder.sub(ir.IntType(32)(bias), builder.fptosi(whole, ir.IntType(32)))
-        power = builder.bitcast(builder.shl(builder.zext(exponent, integer), integer(mantissa)), real)
-        return builder.select(builder.fcmp_ordered("<", x, real(limit)), builder.fmul(result, power), real(0))
+        exponent = builder.shl(
+            builder.sext(builder.fptosi(whole, ir.IntType(32)), integer), integer(mantissa)
+        )
+        scaled = builder.bitcast(builder.sub(builder.bitcast(result, integer), exponent), real)
+        return builder.select(builder.fcmp_ordered("<", x, real(limit)), scaled, real(0))
 
     return value(value), generate
 
 
+def _smaller(typing: Any, first: Any, second: Any) -> Any:
+    """`min`, in a form that a loop can vectorise."""
+    return first(first, first), lambda context, builder, signature, pair: _call(builder, "minnum", *pair)
+
+
 exp2_negative: Any = intrinsic(_exp2_negative)
+smaller: Any = intrinsic(_smaller)
 
 
 def _row_operation(combine: Callable[[Any, Any, Any], Any]) -> Any:

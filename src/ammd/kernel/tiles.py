@@ -5,7 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ammd.jit import jit
-from ammd.kernel.simd import GROUP, VECTOR_BYTES, add_square, exp2_negative, set_to_square, subtract_from_row
+from ammd.kernel.simd import (
+    GROUP,
+    VECTOR_BYTES,
+    add_square,
+    exp2_negative,
+    set_to_square,
+    smaller,
+    subtract_from_row,
+)
 
 TILE = 48
 FAR = 1e12  # in scaled units; keeps the squares of outliers finite in float32
@@ -103,7 +111,7 @@ def add_affinities(
             least, total = real(3e38), real(0)
             for r in range(padded):
                 values[r] = sharpness[band, r] * distances[point, r] + offsets[band, r]
-                least = min(least, values[r])
+                least = smaller(least, values[r])
             for r in range(padded):
                 values[r] = exp2_negative(values[r] - least)
                 total += values[r]

@@ -7,6 +7,7 @@ import numpy as np
 
 from ammd.geometry.coordinates import Placed
 from ammd.inference.scores import Score
+from ammd.kernel.triangular import inverse_root
 
 
 class Reading(NamedTuple):
@@ -41,7 +42,7 @@ def inverse_spreads(blocks: np.ndarray) -> np.ndarray:
 def whitener(covariance: np.ndarray, ridge: np.ndarray | float) -> np.ndarray:
     """W such that features @ W are uncorrelated, each after allowing for those before it."""
     padded = covariance + np.eye(covariance.shape[-1]) * np.expand_dims(ridge, -1)
-    return _invert_lower(np.linalg.cholesky(padded)).mT
+    return inverse_root(padded).mT
 
 
 def smooth_whitener(blocks: np.ndarray, ridge: float) -> np.ndarray:
@@ -59,15 +60,3 @@ def band_pass_whitener(blocks: np.ndarray, ridge: float) -> np.ndarray:
     leading = variances[-1] + 1e-12
     shares = np.maximum(variances, 0) / leading
     return vectors * np.sqrt((1 - 0.9 * shares**3) / (shares + ridge) / leading)
-
-
-def _invert_lower(lower: np.ndarray) -> np.ndarray:
-    # By halves, which is several times as fast as a general inverse and spares the import of SciPy.
-    half = lower.shape[-1] // 2
-    if half <= 16:
-        return np.linalg.inv(lower)
-    out = np.zeros_like(lower)
-    top = out[..., :half, :half] = _invert_lower(lower[..., :half, :half])
-    bottom = out[..., half:, half:] = _invert_lower(lower[..., half:, half:])
-    out[..., half:, :half] = -bottom @ lower[..., half:, :half] @ top
-    return out
