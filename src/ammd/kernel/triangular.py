@@ -1,5 +1,7 @@
 """Inverse Cholesky factors. NumPy's general inverse is several times as slow, and SciPy slow to import."""
 
+from math import prod
+
 import numpy as np
 
 from ammd.jit import jit
@@ -11,7 +13,7 @@ def inverse_root(covariances: np.ndarray) -> np.ndarray:
 
 
 def invert_lower(lower: np.ndarray) -> np.ndarray:
-    stack = np.ascontiguousarray(lower, dtype=np.float64).reshape(-1, *lower.shape[-2:])
+    stack = np.ascontiguousarray(lower, dtype=np.float64).reshape(prod(lower.shape[:-2]), *lower.shape[-2:])
     out = np.zeros_like(stack)
     _substitute(stack, out)
     return out.reshape(lower.shape)
