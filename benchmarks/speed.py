@@ -89,7 +89,8 @@ def tests():
         "ammd": (lambda x, y, rng: ammd.two_sample_test(x, y, rng=rng), np.inf),
     }
     sizes, times = [500, 2000, 16_384, 262_144], {name: [] for name in rivals}
-    row("\nRows in each sample, and seconds", *rivals)
+    print()
+    row("Rows in each sample, and seconds", *rivals)
     for size in sizes:
         x, y = rng.standard_normal((2, size, 9))
         for name, (test, most) in rivals.items():
@@ -124,7 +125,8 @@ print(time.perf_counter() - start, max(peaks) - peaks[0])
 
 
 def memory():
-    row("\nRows in each sample", "Columns", "Seconds", "MB beyond the input")
+    print()
+    row("Rows in each sample", "Columns", "Seconds", "MB beyond the input")
     for size, width in [(1_000_000, 9), (10_000_000, 9), (100_000, 100), (10_000, 768)]:
         with tempfile.NamedTemporaryFile(suffix=".npy") as file:
             np.save(file.name, rng.standard_normal((2, size, width)))
@@ -144,7 +146,8 @@ def others():
         '`method="ks"`': lambda x, y, z: ammd.two_sample_test(x, y, method="ks", rng=0),
         "`mmd`": lambda x, y, z: ammd.mmd(x, y, bandwidth=3),
     }
-    row("\nSeconds", "500 rows", "50,000 rows")
+    print()
+    row("Seconds", "500 rows", "50,000 rows")
     for name, call in calls.items():
         row(name, *(seconds(partial(call, *rng.standard_normal((3, size, 9))), 1) for size in (500, 50_000)))
 
