@@ -121,6 +121,13 @@ def wide_correlation(rng, n, effect):
     return x, y
 
 
+def split_column(rng, n, effect):
+    """One of six columns parts into two modes, and keeps its mean and variance."""
+    x, y = rng.standard_normal((2, n, 6))
+    y[:, 0] = np.sqrt(1 - effect**2) * y[:, 0] + effect * rng.choice([-1, 1], n)
+    return x, y
+
+
 def laplace(rng, n, effect):
     x, y = rng.standard_normal((2, n, 3))
     return x, np.where(rng.random((n, 1)) < effect, rng.laplace(scale=0.5**0.5, size=(n, 3)), y)
@@ -238,6 +245,7 @@ MORE_PROBLEMS = {
         (dense_shift, 150, 0.08),
         (wide_scale, 100, 0.035),
         (wide_correlation, 250, 0.4),
+        (split_column, 300, 0.89),
         (laplace, 250, 0.8),
         (mixture_weights, 200, 0.45),
         (shift_1d, 100, 0.4),

@@ -278,3 +278,16 @@ def test_a_new_link_among_many_columns_is_found_and_named(rng, width):
     assert set(result.top_columns[:2]) == {"column 7", "column 20"}
     rescaled = [rows * np.geomspace(1e-3, 1e3, width) + 50 for rows in (x, y)]
     assert ammd.two_sample_test(*rescaled, rng=0).statistic == pytest.approx(result.statistic, rel=1e-3)
+
+
+def test_a_column_that_only_changes_its_shape_is_found_and_named(rng):
+    x, y = rng.standard_normal((2, 600, 6))
+    y[:, 4] = 0.4 * y[:, 4] + 0.84**0.5 * rng.choice([-1, 1], 600)
+    result = ammd.two_sample_test(x, y, rng=0)
+    assert (result.pvalue, result.top_columns[0]) == (0.001, "column 4")
+
+
+def test_columns_that_are_linked_without_correlation_are_named(rng):
+    x, y = rng.standard_normal((2, 1500, 6))
+    y[:, 3] = rng.choice([-1, 1], 1500) * (0.95 * y[:, 1] + 0.0975**0.5 * y[:, 3])
+    assert set(ammd.two_sample_test(x, y, rng=0).top_columns[:2]) == {"column 1", "column 3"}

@@ -36,11 +36,6 @@ def local_kernel(pool: Pool, references: np.ndarray, share: float, *, shrinkage:
     return Kernel.from_scaled(pool.restore(references), pool.scales, regularised(covariances, size))
 
 
-def isotropic_kernel(pool: Pool, references: np.ndarray) -> Kernel:
-    """The kernel whose q is the squared Euclidean distance in standard coordinates."""
-    return Kernel.spherical(pool.restore(references), pool.scales)
-
-
 def reach(kernel: Kernel, points: np.ndarray, shares: list[float]) -> np.ndarray:
     """For each share and reference, the q within which that share of the points lies.
 

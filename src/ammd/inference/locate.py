@@ -1,5 +1,6 @@
 """Where samples differ: the witness, the references and the columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,12 +15,15 @@ from ammd.inference.result import Differences
 from ammd.inference.scores import TIE_TOLERANCE, Score, energies
 from ammd.inference.units import Units
 from ammd.inference.views.base import inverse_spreads
+from ammd.inference.views.columns import SHAPES
 from ammd.inference.views.pairs import PairView
 from ammd.parallel import single_threaded_blas
+from ammd.words import ALPHA
 
 _WITNESS_VALUES = 1 << 21  # features held at a time
 _MOST_RELABELLINGS = 10_000  # every feature's energy is held for each of these
 _MOST_ENERGIES = 20_000_000
+_SCRAMBLED_ROWS = 3000
 
 
 def local_pvalues(units: Units, centred: np.ndarray, relabellings: Relabellings) -> np.ndarray:
@@ -45,7 +49,7 @@ def column_evidence(survey: Survey, relabellings: Relabellings) -> tuple[np.ndar
         features = centred * inverse_spreads(centred[: units.n_blocks])
         return energies(features, units.contrasts[:, None])[:, 0]
 
-    own = columns.reshape(len(columns), 3, -1)[:, :2]
+    own = columns.reshape(len(columns), -1, survey.views.references.shape[1])[:, :2]
     strengths = observed(own.reshape(len(own), -1)).reshape(2, -1)
     shares = np.maximum(strengths - freedom, 0).sum(axis=0) + 1e-3 * strengths.sum(axis=0)
     pairs, products = _products(survey)
@@ -80,6 +84,7 @@ class Findings:
     relabellings: Relabellings
     evidence: np.ndarray
     columns: Columns | None
+    examples: Sequence[np.ndarray]  # a bounded part of each sample
 
     @single_threaded_blas()
     def __call__(self) -> Differences:
@@ -87,7 +92,35 @@ class Findings:
         pvalues = local_pvalues(survey.units, survey.centred[0].reshape(-1, bands, count), self.relabellings)
         means = survey.affinities[:, self.evidence[:bands].argmax()]
         shares, column_pvalues = column_evidence(survey, self.relabellings)
+        if self._is_local and (reliance := self._reliance()).any():
+            shares = (shares + reliance) / 2 if column_pvalues.min() <= ALPHA else reliance
         return Differences(survey.views.references, means, pvalues, shares, column_pvalues, self.witness)
+
+    @property
+    def _is_local(self) -> bool:
+        """Whether the best score may be one that no column's centre, spread or correlations explain."""
+        views, (view, score) = self.survey.views, self._scores[int(self.evidence.argmax())]
+        is_moment = score.scale != SHAPES if view == 1 else view == 2
+        return views.coordinates.axes is None and len(views.coordinates.varying) > 1 and not is_moment
+
+    def _reliance(self) -> np.ndarray:
+        """Each column's share of what the witness loses when the columns are scrambled one at a time."""
+        parts = [rows[: _SCRAMBLED_ROWS // len(self.examples)] for rows in self.examples]
+        points, owners = np.concatenate(parts), np.repeat(np.arange(len(parts)), list(map(len, parts)))
+        members = owners[:, None] == np.arange(len(parts))
+        contrasts = members / members.sum(axis=0) - 1 / len(points)
+
+        def separation(rows: np.ndarray) -> float:
+            values = self.witness(rows).reshape(len(rows), -1)
+            return float((values * contrasts[:, : values.shape[1]]).sum())
+
+        whole, losses = separation(points), np.zeros(points.shape[1])
+        order = np.random.default_rng(0).permutation(len(points))
+        for column in self.survey.views.coordinates.varying:
+            scrambled = points.copy()
+            scrambled[:, column] = points[order, column]
+            losses[column] = max(whole - separation(scrambled), 0) ** 2
+        return losses / max(losses.sum(), 1e-300)
 
     @single_threaded_blas()
     def witness(self, points: ArrayLike) -> np.ndarray:
@@ -107,11 +140,15 @@ class Findings:
         return values[:, 0] if values.shape[1] == 1 else values
 
     @cached_property
+    def _scores(self) -> list[tuple[int, Score]]:
+        """Each score, after the position of its view."""
+        return [(view, score) for view, part in enumerate(self.survey.readings) for score in part.scores]
+
+    @cached_property
     def _terms(self) -> list[_Term]:
-        readings, bands = self.survey.readings, self.survey.affinities.shape[1]
-        scores = [(view, score) for view, reading in enumerate(readings) for score in reading.scores]
+        bands = self.survey.affinities.shape[1]
         chosen = sorted({int(self.evidence[:bands].argmax()), int(self.evidence.argmax())})
-        return [self._term(*scores[index], 1 / len(chosen)) for index in chosen]
+        return [self._term(*self._scores[index], 1 / len(chosen)) for index in chosen]
 
     def _term(self, view: int, score: Score, weight: float) -> _Term:
         units, means = self.survey.units, self.survey.means[view]

@@ -109,11 +109,11 @@ def run(
     """
     relabellings = units.relabellings(settings.n_permutations, rng)
     if settings.method == "adaptive" and not settings.has_kernel and settings.model is None:
-        return _adaptive(clouds, units, relabellings, rng)
+        return _adaptive(clouds, units, examples, relabellings, rng)
     later: Callable[[], Differences] = _Examples(examples, shared_columns(clouds), int(rng.integers(1 << 62)))
     if settings.method not in BASELINES:
         if settings.in_order and examples:  # which are out of order, and would pass for independent
-            later = _adaptive(clouds, units, relabellings, rng.spawn(1)[0]).locate
+            later = _adaptive(clouds, units, examples, relabellings, rng.spawn(1)[0]).locate
         return _one_kernel(clouds, units, relabellings, settings, later, rng)
     if settings.method == "gaussian":
         width = baselines.median_distance(clouds, rng) if settings.bandwidth is None else settings.bandwidth
@@ -125,11 +125,15 @@ def run(
 
 
 def _adaptive(
-    clouds: Sequence[Cloud], units: Units, relabellings: Relabellings, rng: np.random.Generator
+    clouds: Sequence[Cloud],
+    units: Units,
+    examples: Sequence[np.ndarray],
+    relabellings: Relabellings,
+    rng: np.random.Generator,
 ) -> Outcome:
     survey = Survey.of(clouds, units, rng)
     statistics, evidence, scale, fusion = _fuse(survey.battery, relabellings)
-    locate = Findings(survey, relabellings, evidence, shared_columns(clouds))
+    locate = Findings(survey, relabellings, evidence, shared_columns(clouds), examples)
     p = pvalue(statistics, tolerance=TIE_TOLERANCE)
     return Outcome(statistics, p, scale, locate, survey.battery, fusion)
 
