@@ -14,22 +14,23 @@ import ammd
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
 SEED = 20270105
+TARGET_SEED = 20270106
 
 
 def ours(x, y, rng):
     return ammd.two_sample_test(x, y, rng=rng).pvalue <= 0.05
 
 
-def power(test, draw, n, effect, runs):
+def power(test, draw, n, effect, runs, seed=SEED):
     """Every test sees the same samples."""
-    return np.mean([test(*draw(rng, n, effect), rng) for rng in np.random.default_rng([SEED, n]).spawn(runs)])
+    return np.mean([test(*draw(rng, n, effect), rng) for rng in np.random.default_rng([seed, n]).spawn(runs)])
 
 
 def targets():
     print("| Problem | Rows | Target | ammd | Best known | ammd, half the rows |\n|---|---|---|---|---|---|")
     for name, (draw, n, effect, best, _, target, _) in shared_problems().items():
         runs = 300 if n >= 1000 else 1000
-        full, half = power(ours, draw, n, effect, runs), power(ours, draw, n // 2, effect, runs // 2)
+        full, half = (power(ours, draw, n // part, effect, runs // part, TARGET_SEED) for part in (1, 2))
         missed = " (missed)" * int(full < target - 2 * np.sqrt(target * (1 - target) / runs))
         print(f"| `{name}` | {n:,} | {target} | {full:.3f}{missed} | {best} | {half:.2f} |", flush=True)
 

@@ -46,7 +46,8 @@ class Views:
             others.append(CellView(cells, gain / (gain + len(few))))
         rows = np.array([*rows[: N_REFERENCES - len(lumps)], *(lump.row for lump in lumps)])
         neighbourhoods = NeighbourhoodView.fit(few, points[rows], gain / (gain + len(few) / 50), rng)
-        whole = CellView(one_cell(few, steps))
+        # Leading components may miss a shift, which wide data therefore seek in all their columns too.
+        whole = CellView(one_cell(few, steps), 1 if coordinates.axes is None else 0.55)
         if len(coordinates.varying) > MAX_LOCAL_COLUMNS or (few.shape[1] > 1 and not whole.n_products):
             pairs = PairView.fit(coordinates.place(pool[:_SHAPING_ROWS]).columns, coordinates.varying)
             others += [pairs] if len(pairs.pairs) else []

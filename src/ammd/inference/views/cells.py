@@ -19,7 +19,7 @@ class CellView:
     """For each cell: its points' count, and their whitened offsets, squared length and products."""
 
     cells: Cells
-    belief: float = 1.0  # from 0 to 1: that the cells are real
+    belief: float = 1.0  # from 0 to 1: that the cells are real or, for one cell, that a shift would show
 
     @cached_property
     def roots(self) -> np.ndarray:
@@ -48,7 +48,9 @@ class CellView:
         share, centre, radius, shape = np.split(place, [1, 1 + width, 2 + width], axis=1)
         if count == 1:
             scores = [
-                Score("the centre of the whole cloud", max(2.5, 1.7 * wide**1.8), centre.ravel()),
+                Score(
+                    "the centre of the whole cloud", self.belief * max(2.5, 15 * wide - 19), centre.ravel()
+                ),
                 Score("the size of the whole cloud", 2.1, radius.ravel()),
             ]
             if self.n_products:
