@@ -14,7 +14,7 @@ from ammd.geometry.pool import Pool
 from ammd.kernel.compiled import squared_distances
 from ammd.kernel.definition import Band, Kernel
 
-PLAIN, SHARES = 0, 1  # the bands
+SHARES = 1  # the normalised band, which follows the plain one
 MAX_REFERENCES = 2048
 _REFERENCES = 256
 _CELLS_PER_REFERENCE = 25

@@ -8,7 +8,7 @@ import numpy as np
 
 from ammd.clouds import Cloud
 from ammd.geometry.cells import find_cells, one_cell
-from ammd.geometry.coordinates import MAX_LOCAL_COLUMNS, Coordinates
+from ammd.geometry.coordinates import Coordinates
 from ammd.geometry.lumps import find_lumps
 from ammd.geometry.references import spread_out
 from ammd.inference.scores import Battery, Score
@@ -46,9 +46,10 @@ class Views:
             others.append(CellView(cells, gain / (gain + len(few))))
         rows = np.array([*rows[: N_REFERENCES - len(lumps)], *(lump.row for lump in lumps)])
         neighbourhoods = NeighbourhoodView.fit(few, points[rows], gain / (gain + len(few) / 50), rng)
+        is_wide = coordinates.axes is not None
         # Leading components may miss a shift, which wide data therefore seek in all their columns too.
-        whole = CellView(one_cell(few, steps), 1 if coordinates.axes is None else 0.55)
-        if len(coordinates.varying) > MAX_LOCAL_COLUMNS or (few.shape[1] > 1 and not whole.n_products):
+        whole = CellView(one_cell(few, steps), 0.55 if is_wide else 1)
+        if is_wide or (few.shape[1] > 1 and not whole.n_products):
             pairs = PairView.fit(coordinates.place(pool[:_SHAPING_ROWS]).columns, coordinates.varying)
             others += [pairs] if len(pairs.pairs) else []
         return cls(coordinates, pool[rows], neighbourhoods, whole, others)

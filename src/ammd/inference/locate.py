@@ -24,6 +24,7 @@ _WITNESS_VALUES = 1 << 21  # features held at a time
 _MOST_RELABELLINGS = 10_000  # every feature's energy is held for each of these
 _MOST_ENERGIES = 20_000_000
 _SCRAMBLED_ROWS = 3000
+_COLUMNS, _WHOLE = 1, 2  # positions in `Views.all`
 
 
 def local_pvalues(units: Units, centred: np.ndarray, relabellings: Relabellings) -> np.ndarray:
@@ -42,7 +43,7 @@ def local_pvalues(units: Units, centred: np.ndarray, relabellings: Relabellings)
 
 def column_evidence(survey: Survey, relabellings: Relabellings) -> tuple[np.ndarray, np.ndarray]:
     """Each column's share of the difference, and its family-wise p-value."""
-    units, columns = survey.units, survey.centred[1]
+    units, columns = survey.units, survey.centred[_COLUMNS]
     freedom = len(units.rows) - 1
 
     def observed(centred: np.ndarray) -> np.ndarray:
@@ -64,7 +65,7 @@ def _products(survey: Survey) -> tuple[np.ndarray, np.ndarray]:
     views, varying = survey.views, survey.views.coordinates.varying
     if isinstance(last := views.all[-1], PairView):
         return last.pairs, survey.centred[-1]
-    count, whole = views.whole.n_products * (views.coordinates.axes is None), survey.centred[2]
+    count, whole = views.whole.n_products * (views.coordinates.axes is None), survey.centred[_WHOLE]
     pairs = np.column_stack(np.tril_indices(len(varying) if count else 0))[:count]
     return varying[pairs], whole[:, whole.shape[1] - count :]
 
@@ -100,7 +101,7 @@ class Findings:
     def _is_local(self) -> bool:
         """Whether the best score may be one that no column's centre, spread or correlations explain."""
         views, (view, score) = self.survey.views, self._scores[int(self.evidence.argmax())]
-        is_moment = score.scale != SHAPES if view == 1 else view == 2
+        is_moment = score.scale != SHAPES if view == _COLUMNS else view == _WHOLE
         return views.coordinates.axes is None and len(views.coordinates.varying) > 1 and not is_moment
 
     def _reliance(self) -> np.ndarray:
