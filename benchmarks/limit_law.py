@@ -11,9 +11,9 @@ from problems import MORE_PROBLEMS, shared_problems
 from scipy import optimize
 
 import ammd
-from ammd.clouds import as_cloud
-from ammd.inference.limit import LimitLaw, limit_pvalue
+from ammd.data.clouds import as_cloud
 from ammd.kernel.compiled import affinities, embed
+from ammd.rows.limit import LimitLaw, limit_pvalue
 
 PROBLEMS = shared_problems() | MORE_PROBLEMS
 

@@ -14,7 +14,7 @@ from power import power
 from problems import shared_problems
 
 import ammd
-from ammd.clouds import as_cloud
+from ammd.data.clouds import as_cloud
 from ammd.geometry.choice import CHOICES
 from ammd.kernel.compiled import embed
 

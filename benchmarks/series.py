@@ -123,7 +123,7 @@ def uncorrected(names, runs):
     print("| Change | 25 | 50 | 100 |\n|---|---|---|---|")
     for name in names or list(CHANGES)[1:3]:
         process, change = CHANGES[name]
-        with mock.patch("ammd.inference.series._MOST_CORRELATION", 0):
+        with mock.patch("ammd.rows.series._MOST_CORRELATION", 0):
             cells = [
                 f"{rejections(name, runs, pair(process, change), block_length=length)[0] / runs:.2f} "
                 f"({rejections(name, 2 * runs, pair(process), block_length=length)[0] / (2 * runs):.3f})"

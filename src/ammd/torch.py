@@ -11,14 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ammd.clouds import ArrayCloud, as_cloud
+from ammd.data.clouds import ArrayCloud, as_cloud
+from ammd.errors import InputError
 from ammd.geometry.covariances import local_kernel, reach
 from ammd.geometry.pool import Pool
-from ammd.inference.views.base import smooth_whitener
 from ammd.kernel.compiled import affinities, embed
 from ammd.kernel.definition import Band, Kernel
 from ammd.kernel.tensors import TensorKernel
 from ammd.parallel import single_threaded_blas
+from ammd.rows.families.base import smooth_whitener
 
 __all__ = ["AMMDLoss", "mean_affinity"]
 
@@ -42,7 +43,7 @@ def mean_affinity(X: Tensor, references: Tensor, covariances: Tensor) -> Tensor:
     tensor([0.6839])
     """
     if references.ndim != 2 or covariances.shape != (*references.shape, references.shape[1]):
-        raise ValueError(
+        raise InputError(
             "references and covariances must have shapes (R, d) and (R, d, d), "
             f"not {tuple(references.shape)} and {tuple(covariances.shape)}."
         )
@@ -50,7 +51,7 @@ def mean_affinity(X: Tensor, references: Tensor, covariances: Tensor) -> Tensor:
     _check_batch(X, "X", width, least=1)
     roots, failed = torch.linalg.cholesky_ex((covariances + covariances.mT) / 2)
     if failed.any():
-        raise ValueError(f"Covariance {int(failed.argmax())} is not positive definite.")
+        raise InputError(f"Covariance {int(failed.argmax())} is not positive definite.")
     bands = X.new_tensor([1, 0, 0]).view(3, 1, 1).expand(3, 1, count)
     kernel = TensorKernel(references, X.new_ones(width), torch.linalg.inv(roots), None, bands, (False,))
     return torch.cat([kernel.affinities(tile).sum(dim=0) for tile in kernel.tiles(X)]).sum(dim=0) / len(X)
@@ -102,14 +103,14 @@ class AMMDLoss(torch.nn.Module):
     ) -> None:
         super().__init__()
         if not isinstance(n_references, int | np.integer) or not 1 <= n_references <= MAX_REFERENCES:
-            raise ValueError(f"n_references must be from 1 to {MAX_REFERENCES:,}, not {n_references!r}.")
+            raise InputError(f"n_references must be from 1 to {MAX_REFERENCES:,}, not {n_references!r}.")
         if refresh_every is not None and (
             not isinstance(refresh_every, int | np.integer) or refresh_every < 1
         ):
-            raise ValueError(f"refresh_every must be a positive integer or None, not {refresh_every!r}.")
+            raise InputError(f"refresh_every must be a positive integer or None, not {refresh_every!r}.")
         self._real = as_cloud(_to_numpy(real) if isinstance(real, Tensor) else real, "real")
         if self._real.n_rows < 10:
-            raise ValueError(f"real has {self._real.n_rows} rows, and a kernel needs at least 10.")
+            raise InputError(f"real has {self._real.n_rows} rows, and a kernel needs at least 10.")
         self.features, self.n_references, self.refresh_every = features, n_references, refresh_every
         self._rng, self._calls = np.random.default_rng(rng), 0
         self._placement: dict[str, Any] = {}
@@ -205,8 +206,8 @@ def _to_numpy(tensor: Tensor) -> np.ndarray:
 
 def _check_batch(batch: Tensor, name: str, width: int, least: int) -> None:
     if not isinstance(batch, Tensor) or batch.dtype not in (torch.float32, torch.float64):
-        raise ValueError(f"{name} must be a float32 or float64 tensor.")
+        raise InputError(f"{name} must be a float32 or float64 tensor.")
     if batch.ndim != 2 or len(batch) < least or batch.shape[1] != width:
-        raise ValueError(
+        raise InputError(
             f"{name} must have {least} or more rows of {width} columns, not {tuple(batch.shape)}."
         )

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import ammd
-from ammd.clouds import ArrayCloud, Cloud
 from ammd.cohort import embedding
+from ammd.data.clouds import ArrayCloud, Cloud
 from ammd.io import open_cohort
 from ammd.simulate import simulate_marrow, write_cohort, write_marrow
 
@@ -48,7 +48,7 @@ def test_threads_and_chunks_change_nothing(simulate, rng, monkeypatch):
     alone = ammd.compare_groups(**cohort, rng=0)
     with joblib.parallel_config(backend="threading", n_jobs=3):
         assert_same(ammd.compare_groups(**cohort, rng=0), alone)
-    monkeypatch.setattr("ammd.clouds.CHUNK_VALUES", 28)
+    monkeypatch.setattr("ammd.data.clouds.CHUNK_VALUES", 28)
     np.testing.assert_allclose(ammd.compare_groups(**cohort, rng=0).distances, alone.distances, rtol=1e-3)
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
-from ammd.geometry.cells import find_cells
 from ammd.geometry.coordinates import Coordinates
-from ammd.geometry.lumps import find_lumps
+from ammd.geometry.mixture import find_cells
+from ammd.geometry.rare_clusters import find_lumps
 from ammd.geometry.references import spread_out
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-import ammd.clouds
+import ammd.data.clouds
 from ammd import read_cloud
 from ammd.io import open_clouds, open_cohort
 
@@ -22,7 +22,7 @@ def opened(path, **options):
 
 @pytest.mark.parametrize("chunk_values", [7, 100, 1 << 20])
 def test_chunks_and_rows_agree_under_filters(fcs, events, rng, monkeypatch, chunk_values):
-    monkeypatch.setattr(ammd.clouds, "CHUNK_VALUES", chunk_values)
+    monkeypatch.setattr(ammd.data.clouds, "CHUNK_VALUES", chunk_values)
     events[17, 0] = np.nan
     path = fcs(events, ["CD3", "CD4", "Dead"])
     cloud = opened(path, cofactor=0, keep=["dead < 300", "CD4-A >= -50"])
@@ -131,7 +131,7 @@ def test_file_that_changes_after_opening_is_refused(fcs, events):
 def test_memory_follows_neither_the_number_of_files_nor_their_size(
     fcs, rng, tmp_path, monkeypatch
 ):  # CATALYST 272
-    monkeypatch.setattr(ammd.clouds, "CHUNK_VALUES", 1 << 15)
+    monkeypatch.setattr(ammd.data.clouds, "CHUNK_VALUES", 1 << 15)
     path = fcs(rng.lognormal(5, 1, (1_000_000, 3)), keywords=SPILL)
     for number in range(10):
         os.link(path, tmp_path / f"{number}.fcs")
@@ -148,7 +148,7 @@ def test_memory_follows_neither_the_number_of_files_nor_their_size(
 def test_threads_fill_a_frame_in_order(fcs, events, monkeypatch):
     path = fcs(events)
     whole = read_cloud(path, keep="CD3 > 100")
-    monkeypatch.setattr("ammd.clouds.CHUNK_VALUES", 30)
+    monkeypatch.setattr("ammd.data.clouds.CHUNK_VALUES", 30)
     monkeypatch.setattr("ammd.parallel.thread_count", lambda: 3)
     assert read_cloud(path, keep="CD3 > 100").equals(whole)
     assert (read_cloud(path, preprocess=False).to_numpy() == events).all()

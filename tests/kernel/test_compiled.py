@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ammd
-from ammd.clouds import as_cloud
+from ammd.data.clouds import as_cloud
 from ammd.kernel import compiled, dense
 from ammd.kernel.definition import Band, Kernel
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import ammd
-from ammd.inference.splitting import WALKERS, tail_chance
+from ammd.stats.splitting import WALKERS, tail_chance
 
 
 def study(rng, sizes, shift, paired=False, **options):

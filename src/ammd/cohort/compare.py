@@ -9,20 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ammd.clouds import Cloud, as_clouds
-from ammd.cohort.atlas import survey
 from ammd.cohort.design import choose_adjustment, plan
 from ammd.cohort.embedding import Cache
 from ammd.cohort.fitting import Recipe
 from ammd.cohort.grouptest import weigh_evidence
+from ammd.cohort.kernel import survey
 from ammd.cohort.labels import Labels
 from ammd.cohort.passes import Progress, count_rows
 from ammd.cohort.study import Study
 from ammd.cohort.tree import Tree
-from ammd.inference.features import fit_to_cohort
-from ammd.inference.permutation import check_permutations
+from ammd.data.clouds import Cloud, as_clouds
+from ammd.data.features import fit_to_cohort
+from ammd.errors import InputError
 from ammd.kernel.devices import summing_on
 from ammd.parallel import single_threaded_blas
+from ammd.stats.permutation import check_permutations
 
 
 @single_threaded_blas()
@@ -108,7 +109,7 @@ def compare_groups(
         rng=rng,
         counts=counts,
         pool_limits=None if design is None else design.pool_limits,
-        heads=None if design is None else design.cells_used,
+        matched_means=None if design is None else design.cells_used,
         progress=progress,
         cache=cache,
         features=mapping,
@@ -169,5 +170,5 @@ def pairwise_distances(
 def _at_least_two(clouds: Any) -> list[Cloud]:
     wrapped = as_clouds(clouds)
     if len(wrapped) < 2:
-        raise ValueError(f"A study needs at least 2 clouds, but got only {wrapped[0].name}.")
+        raise InputError(f"A study needs at least 2 clouds, but got only {wrapped[0].name}.")
     return wrapped

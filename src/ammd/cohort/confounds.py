@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from ammd.cohort.labels import Labels, encode
-from ammd.cohort.wording import listed
-from ammd.inference.permutation import pvalue, relabel
+from ammd.errors import InputError
+from ammd.stats.permutation import pvalue, relabel
+from ammd.wording.study import listed
 
 _UNLIKELY = 0.01
 
@@ -20,7 +21,7 @@ def follows_group(labels: Labels, facts: Mapping[str, Sequence[Any]], rng: np.ra
     found = []
     for name, values in facts.items():
         if len(values) != len(outcome):
-            raise ValueError(f"There are {len(outcome)} samples, but {name!r} has {len(values)} values.")
+            raise InputError(f"There are {len(outcome)} samples, but {name!r} has {len(values)} values.")
         shares = [_explained(columns, relabelled) for columns in _readings(values)]
         # A small study cannot reach significance, but a fact that settles the group is still a warning.
         if any(pvalue(s) <= _UNLIKELY or (s[0] > 0.999 and pvalue(s) < 0.5) for s in shares):

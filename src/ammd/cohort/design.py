@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ammd.cohort.labels import Labels
-from ammd.cohort.tiers import make_tiers
+from ammd.cohort.strata import make_tiers
+from ammd.errors import InputError
 
 _LEAST_KEPT = 0.5  # of the information; strata that keep less give way to regression
 _TINY = 1e-9
@@ -206,7 +207,7 @@ def _refuse_confounding(labels: Labels) -> None:
     same, factors = np.ones(len(labels.subjects), int), _factors(labels)
     alone = [name for name in factors if plan(labels, (name,), same).information < _TINY]
     names = alone or [*factors, *map(repr, labels.quantities)]
-    raise ValueError(
+    raise InputError(
         f"The group is confounded with {' and '.join(names)}, which would tell the group of every sample "
         "that could be compared, so a difference could be due to either. "
         "Samples of both groups must share a batch, and overlap in each covariate."

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ammd.clouds import Cloud
 from ammd.cohort.cache import cached, digest
 from ammd.cohort.passes import Progress, map_clouds
-from ammd.geometry.shuffle import Shuffle
+from ammd.data.clouds import Cloud
+from ammd.data.shuffle import Shuffle
 from ammd.kernel.definition import Kernel
 from ammd.kernel.devices import UnitSums, summing_on
 
@@ -36,7 +36,7 @@ class Embeddings(NamedTuple):
 
     means: np.ndarray
     noise: np.ndarray  # their variances, from the sampling of cells
-    heads: np.ndarray  # the means over the first cells in the random order
+    matched_means: np.ndarray  # the means over the first cells in the random order
 
 
 def embed_clouds(
@@ -44,12 +44,12 @@ def embed_clouds(
     clouds: Sequence[Cloud],
     *,
     shuffles: Sequence[Shuffle] | None = None,
-    heads: np.ndarray | None = None,
+    matched_means: np.ndarray | None = None,
     progress: Progress | None = None,
     cache: Cache = None,
     device: str | None = None,
 ) -> Embeddings:
-    """`heads` gives each cloud's number of first cells to average apart: a rung, or its whole count."""
+    """`matched_means` gives how many first cells of each cloud to average apart: a rung, or all."""
     settings = "" if cache is None else digest([*kernel.to_arrays().values(), str(device)])
     rows = map_clouds(
         partial(
@@ -57,7 +57,7 @@ def embed_clouds(
         ),
         clouds,
         shuffles or [_ONE_ORDER] * len(clouds),
-        [0] * len(clouds) if heads is None else heads,
+        [0] * len(clouds) if matched_means is None else matched_means,
         stage="Embedding",
         progress=progress,
     )

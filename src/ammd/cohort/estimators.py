@@ -13,14 +13,15 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from ammd.clouds import as_clouds
-from ammd.cohort.atlas import fit_atlas, pool_cells
 from ammd.cohort.compare import compare_groups
 from ammd.cohort.embedding import Cache, embed_clouds
 from ammd.cohort.fitting import Recipe
+from ammd.cohort.kernel import fit_atlas, pool_cells
 from ammd.cohort.labels import column
 from ammd.cohort.results import Prediction
-from ammd.inference.features import fit_to_cohort
+from ammd.data.clouds import as_clouds
+from ammd.data.features import fit_to_cohort
+from ammd.errors import InputError
 from ammd.parallel import single_threaded_blas
 
 
@@ -126,14 +127,14 @@ class CloudClassifier(ClassifierMixin, _OverClouds):
     def fit(self, X: Any, y: Any, subjects: Any = None) -> CloudClassifier:
         """Learn from a list or dict of clouds. Give `subjects` where one subject has several clouds."""
         if y is None:
-            raise ValueError("CloudClassifier requires y to be passed, but the target y is None.")
+            raise InputError("CloudClassifier requires y to be passed, but the target y is None.")
         clouds = as_clouds(X)
         names, keyed = [cloud.name for cloud in clouds], isinstance(X, Mapping)
         labels = np.array(column(y, names, keyed, "label").tolist())
         check_classification_targets(labels)
         classes = np.unique(labels)
         if len(classes) < 2:
-            raise ValueError(f"A classifier needs two classes, but got only one class: {classes.item()!r}.")
+            raise InputError(f"A classifier needs two classes, but got only one class: {classes.item()!r}.")
         subjects = None if subjects is None else column(subjects, names, keyed, "subject")
         model = compare_groups(clouds, pd.Categorical(labels), subjects, **self.get_params(deep=False)).model
         assert model is not None

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ammd.clouds import ArrayCloud, Columns, as_cloud, match_columns
+from ammd.data.clouds import ArrayCloud, Columns, as_cloud, match_columns
+from ammd.errors import InputError
 from ammd.geometry.centres import covering_centres
 from ammd.geometry.choice import choose_references
 from ammd.geometry.covariances import local_kernel, reach
@@ -36,11 +37,11 @@ class Recipe:
     def __post_init__(self) -> None:
         count = self.n_references
         if count is not None and not (isinstance(count, Integral) and 2 <= count <= MAX_REFERENCES):
-            raise ValueError(f"n_references must be an integer from 2 to {MAX_REFERENCES}, not {count!r}.")
+            raise InputError(f"n_references must be an integer from 2 to {MAX_REFERENCES}, not {count!r}.")
         if not self.is_given and self.covariances is not None:
-            raise ValueError("covariances need the references that they belong to.")
+            raise InputError("covariances need the references that they belong to.")
         if self.is_given and count is not None:
-            raise ValueError("Give references or n_references, not both.")
+            raise InputError("Give references or n_references, not both.")
 
     @property
     def is_given(self) -> bool:
@@ -82,13 +83,13 @@ def _choose(
 def _given(references: Any, columns: Columns | None, n_columns: int) -> np.ndarray:
     cloud = match_columns(as_cloud(references, "references"), columns, n_columns, "the clouds")
     if cloud.n_rows > MAX_REFERENCES:
-        raise ValueError(f"There are {cloud.n_rows:,} references, but at most {MAX_REFERENCES} can be used.")
+        raise InputError(f"There are {cloud.n_rows:,} references, but at most {MAX_REFERENCES} can be used.")
     return cloud.to_array()
 
 
 def _with_covariances(references: np.ndarray, recipe: Recipe, columns: Columns | None) -> Kernel:
     if columns is not None and tuple(getattr(recipe.references, "columns", columns)) != columns:
-        raise ValueError("With covariances, the references must have their columns in the clouds' order.")
+        raise InputError("With covariances, the references must have their columns in the clouds' order.")
     return Kernel.from_covariances(references, recipe.covariances)
 
 

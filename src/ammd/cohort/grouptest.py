@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ammd.cohort.atlas import Survey
 from ammd.cohort.design import Design
 from ammd.cohort.fitting import SHARES
+from ammd.cohort.kernel import EmbeddedCohort
 from ammd.cohort.learning import principal_components
 from ammd.cohort.tree import Tree
-from ammd.inference.permutation import Relabellings, adjusted_pvalues, pvalue, relabel
+from ammd.stats.permutation import Relabellings, adjusted_pvalues, pvalue, relabel
 
 _PRIOR_FREEDOM = 8  # how many subjects the trend of the variances counts as
 _RIDGE = 0.1  # as a share of the largest eigenvalue
@@ -37,12 +37,12 @@ class Evidence(NamedTuple):
 
 
 def weigh_evidence(
-    design: Design, survey: Survey, tree: Tree, n_permutations: int, rng: np.random.Generator
+    design: Design, survey: EmbeddedCohort, tree: Tree, n_permutations: int, rng: np.random.Generator
 ) -> Evidence:
     relabellings = relabel(label_codes(design), design.strata, n_permutations=n_permutations, rng=rng)
-    heads, atlas, score = survey.embeddings.heads, survey.atlas, _scorer(design, survey, tree)
+    matched_means, atlas, score = survey.embeddings.matched_means, survey.atlas, _scorer(design, survey, tree)
     observed = design.contrasts(relabellings.orders[:1])[0]
-    spread = design.residuals((heads * np.sqrt(atlas.weights)).reshape(len(heads), -1))
+    spread = design.residuals((matched_means * np.sqrt(atlas.weights)).reshape(len(matched_means), -1))
     share = np.square(observed @ spread).sum() / (np.square(spread).sum() + _TINY**2)
     chance = design.rank / design.freedom
 
@@ -83,26 +83,26 @@ def label_codes(design: Design) -> np.ndarray:
     return np.unique(design.average(design.outcome).round(9), axis=0, return_inverse=True)[1].ravel()
 
 
-def fixed_statistic(design: Design, survey: Survey, tree: Tree, orders: np.ndarray) -> OfContrasts:
+def fixed_statistic(design: Design, survey: EmbeddedCohort, tree: Tree, orders: np.ndarray) -> OfContrasts:
     """The test's statistic for any contrasts, with its scores standardised over these relabellings."""
     score = _scorer(design, survey, tree)
     usual = score(design.contrasts(orders))[:, :_FUSED]
     return lambda contrasts: _fuse(score(contrasts)[:, :_FUSED], usual)
 
 
-def _scorer(design: Design, survey: Survey, tree: Tree) -> OfContrasts:
+def _scorer(design: Design, survey: EmbeddedCohort, tree: Tree) -> OfContrasts:
     """Gives the scores that are fused, then each node's statistic."""
-    heads, windows = survey.embeddings.heads, tree.windows
-    shares = heads[:, SHARES] @ windows.T
+    matched_means, windows = survey.embeddings.matched_means, tree.windows
+    shares = matched_means[:, SHARES] @ windows.T
     nodes = design.residuals(np.sqrt(shares))
     totals = np.square(nodes).sum(axis=0)
     freedom = design.freedom + _PRIOR_FREEDOM
-    components, squares = principal_components(nodes[:, : heads.shape[2]])
+    components, squares = principal_components(nodes[:, : matched_means.shape[2]])
     # A strong difference between the groups is the leading component, and must not pass for noise.
     rest = totals - np.square(components[:, -1] @ nodes) / (squares[-1] + _TINY)
     prior = _PRIOR_FREEDOM * _prior_variances(design, survey, windows, shares, rest / (design.freedom - 1))
     whitened = components / np.sqrt(squares + _RIDGE * squares[-1] + _TINY)
-    levels = design.residuals(heads[:, SHARES] @ tree.places)
+    levels = design.residuals(matched_means[:, SHARES] @ tree.places)
     levels /= np.sqrt(np.square(levels).sum(axis=0) + _TINY)
 
     def score(contrasts: np.ndarray) -> np.ndarray:
@@ -125,7 +125,7 @@ def _scorer(design: Design, survey: Survey, tree: Tree) -> OfContrasts:
 
 
 def _prior_variances(
-    design: Design, survey: Survey, windows: np.ndarray, shares: np.ndarray, variances: np.ndarray
+    design: Design, survey: EmbeddedCohort, windows: np.ndarray, shares: np.ndarray, variances: np.ndarray
 ) -> np.ndarray:
     """What each node's variance would be, from the sampling of cells and a spread that follows its size."""
     products = windows @ survey.moments

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ammd.errors import InputError
+
 _MOST_NUMBERED_GROUPS = 6
 _CONTROL = re.compile(
     r"(healthy|control|ctrl|unstim|untreated|uninfected|normal|baseline|vehicle|placebo|wildtype|negative).*"
@@ -48,7 +50,7 @@ class Labels:
             outcome = columns["group"]
             codes, levels = (outcome.astype(float), ()) if _is_quantity(outcome, groups) else encode(outcome)
             if len(levels) == 1:
-                raise ValueError(
+                raise InputError(
                     f"Every sample is in the group {levels[0]!r}; a comparison needs two groups."
                 )
         return cls(
@@ -86,15 +88,15 @@ class Labels:
             controls = [bool(_CONTROL.fullmatch(re.sub(r"[\W_]", "", str(v).lower()))) for v in self.levels]
             return max(range(len(self.levels)), key=lambda i: (comparable[i], not controls[i], i), default=0)
         if not self.levels:
-            raise ValueError(f"case={case!r} needs groups that are categories.")
+            raise InputError(f"case={case!r} needs groups that are categories.")
         found = [i for i, level in enumerate(self.levels) if level == case or str(level) == str(case)]
         found = found or [i for i, level in enumerate(self.levels) if str(level).lower() == str(case).lower()]
         if len(found) != 1:
-            raise ValueError(
+            raise InputError(
                 f"The case {case!r} is not one of the groups: {', '.join(map(repr, self.levels))}."
             )
         if comparable.any() and not comparable[found[0]]:
-            raise ValueError(f"The case {case!r} shares no subject or batch with another group.")
+            raise InputError(f"The case {case!r} shares no subject or batch with another group.")
         return found[0]
 
 
@@ -108,7 +110,7 @@ def column(values: Any, names: Sequence[str], keyed: bool, what: str) -> np.ndar
             values = values.set_axis(index)[list(names)]
         elif values.index.dtype.kind not in "iu" and list(index) != list(names):
             missing = [name for name in names if name not in index]
-            raise ValueError(
+            raise InputError(
                 f"No {what} is given for {', '.join(missing[:10])}."
                 if missing
                 else f"The {what} is given twice for {index[index.duplicated()][0]}."
@@ -117,13 +119,13 @@ def column(values: Any, names: Sequence[str], keyed: bool, what: str) -> np.ndar
     array = array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
     if array.shape != (len(names),):
         found = f"{len(array)} values" if array.ndim == 1 else f"shape {array.shape}"
-        raise ValueError(
+        raise InputError(
             f"There are {len(names)} clouds, but the {what} has {found}: give one for each cloud."
         )
     array = pd.Series(array).infer_objects().to_numpy()
     absent = ~np.isfinite(array) if array.dtype.kind == "f" else pd.isna(array)
     if absent.any():
-        raise ValueError(
+        raise InputError(
             f"The {what} is missing or not finite for {', '.join(np.array(names)[absent][:10])}."
         )
     return array

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ammd.cohort.atlas import Atlas
 from ammd.cohort.embedding import Cache, Embeddings, embed_clouds, noise_squares, squared_distances
 from ammd.cohort.fitting import SHARES
+from ammd.cohort.kernel import CohortKernel
 from ammd.cohort.learning import Rule, features, softmax
 from ammd.cohort.network import Spacing
 from ammd.cohort.passes import Progress
 from ammd.cohort.results import Prediction
+from ammd.errors import InputError
 from ammd.kernel.definition import Kernel
 from ammd.parallel import single_threaded_blas
 
@@ -28,7 +29,7 @@ class CohortModel:
     region_names: tuple[str, ...]
     regions: np.ndarray  # (regions, R)
     usual_shares: np.ndarray  # (classes, regions)
-    atlas: Atlas
+    atlas: CohortKernel
     rule: Rule
     floor: float  # of the features
     training: Embeddings
@@ -67,7 +68,7 @@ class CohortModel:
     def to_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A header that JSON can hold, and named arrays of numbers."""
         if self.atlas.features:
-            raise ValueError(
+            raise InputError(
                 "A model with a feature map cannot be saved, because a model file holds no code."
             )
         header = {
@@ -92,7 +93,7 @@ class CohortModel:
             return {name.removeprefix(prefix): v for name, v in arrays.items() if name.startswith(prefix)}
 
         columns = header["columns"] and tuple(header["columns"])
-        atlas = Atlas(Kernel.from_arrays(group("kernel_")), arrays["weights"], columns)
+        atlas = CohortKernel(Kernel.from_arrays(group("kernel_")), arrays["weights"], columns)
         return cls(
             tuple(header["classes"]),
             tuple(header["regions"]),
@@ -101,6 +102,6 @@ class CohortModel:
             atlas,
             Rule(**group("rule_")),
             float(header["floor"]),
-            Embeddings(**group("training_"), heads=arrays["training_means"]),
+            Embeddings(**group("training_"), matched_means=arrays["training_means"]),
             Spacing(**header["spacing"]),
         )

@@ -7,7 +7,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
 
-from ammd.clouds import Cloud
+from ammd.data.clouds import Cloud
 from ammd.parallel import single_threaded_blas, thread_count
 
 Result = TypeVar("Result")

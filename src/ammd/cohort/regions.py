@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ammd.cohort.atlas import Survey
 from ammd.cohort.design import Design
 from ammd.cohort.fitting import SHARES
 from ammd.cohort.grouptest import Evidence
+from ammd.cohort.kernel import EmbeddedCohort
 from ammd.cohort.tree import Tree
 
 ALPHA = 0.05
@@ -29,7 +29,7 @@ class Regions(NamedTuple):
     profiles: np.ndarray  # (regions, d)
 
 
-def plain_regions(survey: Survey, tree: Tree) -> Regions:
+def plain_regions(survey: EmbeddedCohort, tree: Tree) -> Regions:
     """A dozen regions, largest first, for a cohort with no groups."""
     shares = survey.embeddings.means[:, SHARES].mean(axis=0) @ tree.members.T
     nodes = sorted(tree.cut(), key=lambda node: -shares[node])
@@ -37,14 +37,14 @@ def plain_regions(survey: Survey, tree: Tree) -> Regions:
 
 
 def tested_regions(
-    survey: Survey, tree: Tree, design: Design, evidence: Evidence, case: int, categorical: bool
+    survey: EmbeddedCohort, tree: Tree, design: Design, evidence: Evidence, case: int, categorical: bool
 ) -> Regions:
     """Regions that each change as a whole, most significant first.
 
     Every node was tested and adjusted for, so choosing among them afterwards leaves the p-values valid.
     """
-    heads = survey.embeddings.heads[:, SHARES] @ tree.members.T
-    columns = _effects(heads, design, case, categorical)
+    matched_means = survey.embeddings.matched_means[:, SHARES] @ tree.members.T
+    columns = _effects(matched_means, design, case, categorical)
     # Hellinger's distance, which parts of a region add to only if they change differently.
     changes = np.square(np.sqrt(columns["share_case"]) - np.sqrt(columns["share_rest"]))
     pvalues = evidence.node_pvalues
@@ -88,7 +88,9 @@ def _effects(shares: np.ndarray, design: Design, case: int, categorical: bool) -
     }
 
 
-def _describe(survey: Survey, tree: Tree, nodes: list[int], columns: dict[str, np.ndarray]) -> Regions:
+def _describe(
+    survey: EmbeddedCohort, tree: Tree, nodes: list[int], columns: dict[str, np.ndarray]
+) -> Regions:
     members, points = tree.members[nodes], survey.sample.points
     sizes = members * (survey.embeddings.means[:, SHARES].mean(axis=0) + 1e-12)
     profiles = sizes / sizes.sum(axis=1, keepdims=True) @ survey.atlas.kernel.references

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ammd.cohort import confounds, validation, wording
-from ammd.cohort.atlas import Survey
+from ammd.cohort import confounds, validation
 from ammd.cohort.design import Design
 from ammd.cohort.embedding import noise_squares
 from ammd.cohort.fitting import SHARES
 from ammd.cohort.grouptest import Evidence
+from ammd.cohort.kernel import EmbeddedCohort
 from ammd.cohort.labels import Labels
 from ammd.cohort.learning import Rule, choose_floor, features, learn
 from ammd.cohort.markers import marker_scores
@@ -24,8 +24,11 @@ from ammd.cohort.network import Spacing, build_network
 from ammd.cohort.regions import Regions, plain_regions, tested_regions
 from ammd.cohort.results import Cells, GroupTest, Network, Validation
 from ammd.cohort.tree import Tree
+from ammd.errors import InputError
 from ammd.kernel.compiled import affinities, weighted_affinities
 from ammd.parallel import single_threaded_blas
+from ammd.wording import study as wording
+from ammd.wording.design import describe_design
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,7 +39,7 @@ class Study:
     _labels: Labels
     _counts: np.ndarray
     _keyed: bool
-    _survey: Survey
+    _survey: EmbeddedCohort
     _tree: Tree
     _design: Design | None
     _evidence: Evidence | None
@@ -95,7 +98,7 @@ class Study:
             evidence.enumerated,
             design.nuisance_basis.size == 0,
             evidence.effect_size,
-            wording.describe_design(design, self._labels),
+            describe_design(design, self._labels),
             design.cells_used > 0,
             design.cells_used,
         )
@@ -158,7 +161,7 @@ class Study:
         """Each marker's part in the difference, most telling first."""
         if (design := self._design) is None:
             return None
-        shares, sample = self._survey.embeddings.heads[:, SHARES], self._survey.sample
+        shares, sample = self._survey.embeddings.matched_means[:, SHARES], self._survey.sample
         slopes = np.array(
             [design.slopes(shares, group) for group in np.flatnonzero(design.comparable()).tolist()]
         )
@@ -256,9 +259,11 @@ class Study:
     @cached_property
     def _witness_weights(self) -> np.ndarray:
         if self._design is None:
-            raise ValueError("A witness needs groups that can be compared.")
-        heads, weights = self._survey.embeddings.heads, self._survey.atlas.weights
-        return weights * self._design.slopes(heads.reshape(len(heads), -1), self._case).reshape(weights.shape)
+            raise InputError("A witness needs groups that can be compared.")
+        matched_means, weights = self._survey.embeddings.matched_means, self._survey.atlas.weights
+        return weights * self._design.slopes(
+            matched_means.reshape(len(matched_means), -1), self._case
+        ).reshape(weights.shape)
 
     def _learn(self, train: np.ndarray) -> tuple[Rule, float]:
         """The rule that these samples teach, and the floor of its features."""

@@ -8,9 +8,11 @@ from numbers import Integral, Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ammd.clouds import Cloud, Columns, as_cloud, match_columns, shared_columns
+from ammd.data.clouds import Cloud, Columns, as_cloud, match_columns, shared_columns
+from ammd.data.pool import uniform_rows
+from ammd.errors import InputError
 from ammd.geometry.covariances import local_kernel, reach
-from ammd.geometry.pool import Pool, uniform_rows
+from ammd.geometry.pool import Pool
 from ammd.geometry.quadrature import Diffusion, pivots
 from ammd.geometry.references import spread_out
 from ammd.kernel.compiled import affinities
@@ -108,13 +110,13 @@ def choose_references(
     subsample: int | None = None,
 ) -> ReferenceSet:
     if method not in CHOICES:
-        raise ValueError(f"References are chosen by one of {', '.join(CHOICES)}, not by {method!r}.")
+        raise InputError(f"References are chosen by one of {', '.join(CHOICES)}, not by {method!r}.")
     _check_count("n_references", n_references, 1, MAX_CHOSEN)
     _check_count("subsample", subsample, max(2, n_references or 2), MAX_SUBSAMPLE)
     if factor is not None and n_references is not None:
-        raise ValueError("Give n_references or factor, not both.")
+        raise InputError("Give n_references or factor, not both.")
     if factor is not None and not (isinstance(factor, Real) and 0 < factor < np.inf):
-        raise ValueError(f"factor must be a positive number, not {factor!r}.")
+        raise InputError(f"factor must be a positive number, not {factor!r}.")
     count = MAX_CHOSEN if factor else n_references or _REFERENCES
     size = subsample or max(_SUBSAMPLE, 4 * (n_references or 0))
     candidates = Candidates(Pool.of(uniform_rows(clouds, size, rng)))
@@ -135,9 +137,9 @@ def choose_kernel(
     """The kernel and weights that the user's options ask for, with what is missing fitted to the pool."""
     named = references is None or isinstance(references, str)
     if covariances is not None and (named or isinstance(references, ReferenceSet)):
-        raise ValueError("covariances need the references that they belong to, as an array.")
+        raise InputError("covariances need the references that they belong to, as an array.")
     if n_references is not None and not named:
-        raise ValueError("n_references does not apply to references that are already chosen.")
+        raise InputError("n_references does not apply to references that are already chosen.")
     if references is None or isinstance(references, str):
         references = choose_references(
             clouds, CHOICES[0] if references is None else references, rng, n_references
@@ -145,26 +147,26 @@ def choose_kernel(
     columns, width = shared_columns(clouds), clouds[0].n_columns
     if isinstance(references, ReferenceSet):
         if references.points.shape[1] != width or (columns and references.columns not in (None, columns)):
-            raise ValueError("The samples must have the references' columns, in the same order.")
+            raise InputError("The samples must have the references' columns, in the same order.")
         return references.kernel, references.weights
     if isinstance(references, Kernel):
         return references, np.full(len(references), 1 / len(references))
     own = as_cloud(references, "references")
     given = match_columns(own, columns, width, "the samples")
     if given.n_rows > MAX_GIVEN:
-        raise ValueError(f"There are {given.n_rows:,} references; the limit is {MAX_GIVEN:,}.")
+        raise InputError(f"There are {given.n_rows:,} references; the limit is {MAX_GIVEN:,}.")
     weights = np.full(given.n_rows, 1 / given.n_rows)
     if covariances is None:
         pool = Pool.of(uniform_rows(clouds, MAX_SUBSAMPLE, rng))
         return Candidates(pool).kernel_at(pool.standardise(given.to_array())), weights
     if given is not own:
-        raise ValueError("With covariances, references must have the samples' order of columns.")
+        raise InputError("With covariances, references must have the samples' order of columns.")
     return Kernel.from_covariances(given.to_array(), covariances), weights
 
 
 def _check_count(name: str, value: int | None, least: int, most: int) -> None:
     if value is not None and not (isinstance(value, Integral) and least <= value <= most):
-        raise ValueError(f"{name} must be an integer from {least} to {most:,}, not {value!r}.")
+        raise InputError(f"{name} must be an integer from {least} to {most:,}, not {value!r}.")
 
 
 def _smallest(rule: Callable[[int], Rule], diffusion: Diffusion, factor: float, most: int) -> Rule:
@@ -172,7 +174,7 @@ def _smallest(rule: Callable[[int], Rule], diffusion: Diffusion, factor: float, 
     low, high = 0, 1
     while (reached := diffusion.factor(*(best := rule(high)))) > factor:
         if high == most:
-            raise ValueError(f"{len(best[0]):,} references leave a factor of {reached:.3g}. Ask for no less.")
+            raise InputError(f"{len(best[0]):,} references leave a factor of {reached:.3g}. Ask for no less.")
         low, high = high, min(2 * high, most)
     while high - low > max(1, high // 32):
         middle = (low + high) // 2

@@ -1,12 +1,9 @@
 """The pooled points that a kernel is fitted to, and their standard coordinates."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-
-from ammd.clouds import Cloud
 
 _FAR = 1e6  # spreads from the centre; keeps the squares of outliers within float32
 
@@ -42,14 +39,3 @@ class Pool:
         span = np.where(high > low, high - low, np.inf)
         spread = ((np.clip(points, low, high) - centre) / span).std(axis=0)
         return cls(points, centre, 1 / span / np.where(spread > 0, spread, 1))
-
-
-def uniform_rows(clouds: Sequence[Cloud], size: int, rng: np.random.Generator) -> np.ndarray:
-    """A uniform draw from all rows. This is the label-free pool where rows are permuted."""
-    bounds = np.cumsum([0, *(cloud.n_rows for cloud in clouds)])
-    rows = rng.choice(bounds[-1], min(size, bounds[-1]), replace=False)
-    points = np.empty((len(rows), clouds[0].n_columns))
-    for cloud, start, stop in zip(clouds, bounds, bounds[1:], strict=False):
-        inside = (rows >= start) & (rows < stop)
-        points[inside] = cloud.take(rows[inside] - start)
-    return points

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ammd.clouds import Cloud, rows_per_chunk
+from ammd.data.clouds import Cloud, rows_per_chunk
 from ammd.io.events import Events
 from ammd.io.panels.panel import Entry, Panel
 from ammd.io.quality import Quality, assess

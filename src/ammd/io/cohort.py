@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Unpack
 
 import pandas as pd
 
+from ammd.errors import InputError
 from ammd.io import names, opening, sheet
 from ammd.io.cloud import FileCloud
 from ammd.io.design import Columns
@@ -91,13 +92,13 @@ def list_samples(
                 path.name, sources, pd.DataFrame(read.columns, list(read.names), dtype=object), {}, read.notes
             )
     except OSError as error:
-        raise ValueError(f"{error.filename} cannot be read: {error.strerror}.") from None
+        raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from None
 
     try:
         whole = opening.open_source(data, draft)
     except ValueError as error:
         if path and "no column of numbers" in str(error):
-            raise ValueError(f"{error} A sample sheet needs a column 'file' or 'file_name'.") from None
+            raise InputError(f"{error} A sample sheet needs a column 'file' or 'file_name'.") from None
         raise
     notes = []
     if sample is None:
@@ -107,7 +108,7 @@ def list_samples(
         (name,) = opening.sample_names([data])
         return Listing(whole.name, {name: whole}, pd.DataFrame(index=[name]), {}, [])
     if sample is None:
-        raise ValueError(
+        raise InputError(
             f"{whole.name} is not a cohort. Give a folder, a sample sheet with a column 'file', or "
             "--sample with the column that names each row's sample."
             + f" Its columns are {quoted(whole.annotation_columns)}."

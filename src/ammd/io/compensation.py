@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ammd.errors import InputError
 from ammd.io import names
 from ammd.io.faults import quoted
 from ammd.io.formats import cells
@@ -63,7 +64,7 @@ def unmixing(spillover: str, channels: tuple[names.Channel, ...]) -> Unmixing | 
         return "the spillover matrix names no channels"
 
     if size > MAX_SPILLOVER_CHANNELS:
-        raise ValueError(
+        raise InputError(
             f"the spillover matrix has {size} channels, and the limit is {MAX_SPILLOVER_CHANNELS}"
         )
     positions = _positions(detectors, channels)
@@ -73,19 +74,19 @@ def unmixing(spillover: str, channels: tuple[names.Channel, ...]) -> Unmixing | 
     if missing := [
         detector for detector, position in zip(detectors, positions, strict=True) if position is None
     ]:
-        raise ValueError(f"the spillover matrix names {quoted(missing)}, which the file lacks")
+        raise InputError(f"the spillover matrix names {quoted(missing)}, which the file lacks")
     if len(numbers) == 2 * size * size:  # written with decimal commas
         numbers = [f"{whole}.{fraction}" for whole, fraction in zip(numbers[::2], numbers[1::2], strict=True)]
     try:
         matrix = np.array(numbers, np.float64).reshape(size, size)
     except ValueError:
-        raise ValueError("the spillover matrix is not a count, names and a square of numbers") from None
+        raise InputError("the spillover matrix is not a count, names and a square of numbers") from None
     if not matrix.any() or np.array_equal(matrix, np.eye(size)):
         return "the spillover matrix shows no spillover"
     if np.allclose(np.diag(matrix), 100):
         matrix /= 100
     if len(set(positions)) < size or not np.abs(matrix).max() < 1e8 or np.linalg.svdvals(matrix)[-1] < 1e-8:
-        raise ValueError("the spillover matrix cannot be inverted")
+        raise InputError("the spillover matrix cannot be inverted")
     return Unmixing([position for position in positions if position is not None], np.linalg.inv(matrix))
 
 
@@ -112,13 +113,13 @@ def read_spillover(path: Path) -> str:
     table = TextSource(path, path.name)
     columns = [index for index, channel in enumerate(table.channels) if channel.detector]
     if not table.named or not 1 < len(columns) == table.n_events:
-        raise ValueError(
+        raise InputError(
             f"{path.name} must hold a square matrix of numbers under a header of detector names."
         )
     detectors = [table.channels[index].detector for index in columns]
     matrix = table.stored(slice(0, len(columns)), columns)
     for row, column in np.argwhere(~np.isfinite(matrix)):
-        raise ValueError(f"{path.name} has no number in {table.place(row)}, column {detectors[column]!r}.")
+        raise InputError(f"{path.name} has no number in {table.place(row)}, column {detectors[column]!r}.")
     keys = list(map(names.fold, detectors))
     for texts in zip(*cells.read_cells(path)[-len(keys) :], strict=False):
         if sorted(labels := [names.fold(text.split(" :: ")[0]) for text in texts]) == sorted(keys):

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from ammd.errors import InputError
 from ammd.io import names
 from ammd.io.faults import Faults, listed, quoted
 from ammd.io.filters import find_column
@@ -77,7 +78,7 @@ class Columns:
                 return pd.Series(found, cells.index, name=cells.name)
             pairs = zip(cells.items(), numbers, strict=True)
             odd = [f"{cell!r} for {sample}" for (sample, cell), number in pairs if number not in found]
-            raise ValueError(f"Column {cells.name!r} of {self.owner} holds numbers, but also {listed(odd)}.")
+            raise InputError(f"Column {cells.name!r} of {self.owner} holds numbers, but also {listed(odd)}.")
         return None
 
     def subjects(self, name: str | None, group: pd.Series | None) -> pd.Series | None:

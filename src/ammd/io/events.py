@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ammd.errors import InputError
 from ammd.io import filters, names
 from ammd.io.compensation import Unmixing, mixed, unmixing
 from ammd.io.faults import listed, quoted
@@ -35,7 +36,7 @@ class Events:
     def __init__(self, source: Source, panel: Panel) -> None:
         self.source, self.panel, self.is_fcs = source, panel, isinstance(source, FcsSource)
         if source.n_events == 0:
-            raise ValueError(f"{source.name} is empty: it has no {'events' if self.is_fcs else 'rows'}.")
+            raise InputError(f"{source.name} is empty: it has no {'events' if self.is_fcs else 'rows'}.")
         found = matching.positions(panel.entries, source)
         self.found = {e.name: at for e, at in zip(panel.entries, found, strict=True) if at is not None}
         self.used = [self.found[name] for name in panel.markers if name in self.found]
@@ -53,7 +54,7 @@ class Events:
         try:
             return unmixing(source.spillover if choice == "file" else choice, source.channels)
         except ValueError as error:
-            raise ValueError(
+            raise InputError(
                 f"{source.name} cannot be compensated: {error}. Give --compensation a matrix file, or 'none'."
             ) from None
 
@@ -72,7 +73,7 @@ class Events:
             self._allowed = passes if self._allowed is None else self._allowed & passes
         else:
             known = dict.fromkeys([*source.annotation_columns, *names.labels(source.channels)])
-            raise ValueError(
+            raise InputError(
                 f"The filter '{rule}' names no column of {source.file_name}: {quoted(known, 60)}."
             )
 
@@ -112,7 +113,7 @@ class Events:
             row, column = np.argwhere(bad)[0]
             value = "a missing value (NaN)" if np.isnan(values[row, column]) else "an infinite value"
             place, label = self.source.place(rows[row]), self.source.channels[channels[column]].label
-            raise ValueError(f"{self.source.name} has {value} in {place}, column {label!r}.")
+            raise InputError(f"{self.source.name} has {value} in {place}, column {label!r}.")
 
     def _needed(self) -> list[int]:
         return self.used + [channel for _, channel in self._rules]
@@ -148,12 +149,12 @@ class Events:
         if n_kept < n_events and self.is_fcs:
             n_bad, by_channel = self._count_non_finite()
             if n_bad > max(10, _MOST_NON_FINITE * n_events) or n_bad == n_events:
-                raise ValueError(
+                raise InputError(
                     f"{name} has non-finite values in {n_bad} of {n_events} events, too many to leave out: "
                     f"{listed(f'{count} in {label}' for label, count in by_channel.items())}."
                 )
         if n_kept == 0:
-            raise ValueError(
+            raise InputError(
                 f"{name} is empty: none of its {n_events} events has {' and '.join(self.panel.keep)}."
                 + " Thresholds apply to values before the transform." * bool(self._rules)
             )

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from ammd.errors import InputError
+
 
 class Faults(list[str]):
     @contextmanager
@@ -16,12 +18,12 @@ class Faults(list[str]):
 
     def raise_any(self) -> None:
         if self:
-            raise ValueError("\n".join(dict.fromkeys(self)))
+            raise InputError("\n".join(dict.fromkeys(self)))
 
 
 def require_distinct(owner: str, columns: Iterable[str]) -> None:
     if repeated := [column for column, count in Counter(columns).items() if column and count > 1]:
-        raise ValueError(f"{owner} has several columns named {quoted(repeated)}.")
+        raise InputError(f"{owner} has several columns named {quoted(repeated)}.")
 
 
 def listed(names: Iterable[object], limit: int = 40) -> str:

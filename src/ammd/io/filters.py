@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ammd.errors import InputError
 from ammd.io.faults import quoted
 from ammd.io.formats.numbers import to_numbers
 from ammd.io.names import fold
@@ -37,7 +38,7 @@ class Rule(NamedTuple):
     def numbers(self) -> list[float]:
         values = to_numbers([value.strip() for value in self.value.split("|")], f"the filter '{self}'")
         if None in values or (self.is_threshold and len(values) > 1):
-            raise ValueError(f"The filter '{self}' needs a number after {self.comparison}.")
+            raise InputError(f"The filter '{self}' needs a number after {self.comparison}.")
         return [value for value in values if value is not None]
 
     def passes(self, values: np.ndarray) -> np.ndarray:
@@ -50,7 +51,7 @@ class Rule(NamedTuple):
 def parse_rule(text: str) -> Rule:
     found = re.fullmatch(rf"\s*([^<>=!]+?)\s*({'|'.join(_COMPARISONS)})\s*([^<>=\s][^<>=]*?)\s*", text)
     if not found:
-        raise ValueError(
+        raise InputError(
             f"The filter {text!r} must be one column, one comparison and a value, as in 'CD3 > 500' or "
             "'cell_type == T|NK'. Give several filters for a range."
         )
@@ -77,13 +78,13 @@ def _passes_annotation(rule: Rule, source: Source, column: str, *, has_samples: 
     if rule.is_threshold:
         numbers = np.array(to_numbers(levels, f"Column {column!r} of {source.name}"), np.float64)
         if np.isnan(numbers).all():
-            raise ValueError(f"The filter '{rule}' compares numbers, but {column!r} holds text.")
+            raise InputError(f"The filter '{rule}' compares numbers, but {column!r} holds text.")
         return rule.passes(numbers)[cells.codes]
     wanted = {value.strip().casefold().removesuffix(".0") for value in rule.value.split("|")}
     known = [level.casefold().removesuffix(".0") for level in levels]
     # One file may lack a cell type. A whole study that lacks it points to a slip of the keyboard.
     if has_samples and (unknown := wanted - set(known)):
-        raise ValueError(
+        raise InputError(
             f"The filter '{rule}' names {quoted(sorted(unknown))}, but {column!r} holds only "
             f"{quoted(filter(None, levels))}."
         )

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ammd import __version__
+from ammd.errors import InputError
 from ammd.io.outputs import json_text
 
 MODEL_NAME = "model.ammd"
@@ -36,7 +37,7 @@ def read_model(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             archive = zipfile.ZipFile(file)
             header = json.loads(archive.read(_HEADER))
             if header["format"] != _FORMAT:
-                raise ValueError(f"its format is {header['format']!r}")
+                raise InputError(f"its format is {header['format']!r}")
             if header["format_version"] <= FORMAT_VERSION:
                 # Reading a member whole verifies its checksum before NumPy trusts the shape in it.
                 return header, {
@@ -45,13 +46,13 @@ def read_model(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
                 }
         except Exception as error:  # a damaged archive can raise nearly anything
             raise damaged(path, error) from None
-    raise ValueError(
+    raise InputError(
         f"{path} was written by ammd {header.get('written_by')} in model format {header['format_version']}, "
         f"but ammd {__version__} reads formats up to {FORMAT_VERSION}. Upgrade ammd to use this newer model."
     )
 
 
-def damaged(path: Path, cause: Exception) -> ValueError:
-    return ValueError(
+def damaged(path: Path, cause: Exception) -> InputError:
+    return InputError(
         f"{path} is damaged, or is not an ammd model ({cause}). Copy it again, or rerun `ammd compare`."
     )

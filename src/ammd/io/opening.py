@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ammd.errors import InputError
 from ammd.io import names
 from ammd.io.faults import quoted
 from ammd.io.filters import find_column
@@ -74,15 +75,15 @@ def open_source(item: Any, draft: Panel, name: str | None = None) -> Source:
     if hasattr(item, "iloc"):
         return FrameSource(item, name or "the table")
     if not is_path(item):
-        raise ValueError(f"Expected a path, a DataFrame or an AnnData, but got {type(item).__name__}.")
+        raise InputError(f"Expected a path, a DataFrame or an AnnData, but got {type(item).__name__}.")
     path = Path(item)
     name = name or path.name
     try:
         if not (path.is_file() or path.is_dir()):
-            raise ValueError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
+            raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
         match "parquet" if path.is_dir() else kind(path):
             case found if path.suffix.lower() == ".gz" and found not in ("text", ""):
-                raise ValueError(f"{name} is compressed, and only text is read that way. Unpack it first.")
+                raise InputError(f"{name} is compressed, and only text is read that way. Unpack it first.")
             case "fcs":
                 return FcsSource(path, name, draft.dataset)
             case "npy":
@@ -90,7 +91,7 @@ def open_source(item: Any, draft: Panel, name: str | None = None) -> Source:
             case "h5ad":
                 return AnnDataSource(path, name, draft.obsm, draft.layer)
             case "workbook":
-                raise ValueError(
+                raise InputError(
                     f"{name} is a workbook, which can only be a sample sheet. Save its rows as CSV."
                 )
             case other:
@@ -98,7 +99,7 @@ def open_source(item: Any, draft: Panel, name: str | None = None) -> Source:
 
                 return (ParquetSource if other == "parquet" else TextSource)(path, name)
     except OSError as error:
-        raise ValueError(f"{path} cannot be read: {error.strerror or error}.") from None
+        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
 
 
 class Split(NamedTuple):
@@ -136,19 +137,19 @@ def split(whole: Source, sample: str) -> Split:
 def _sample_codes(whole: Source, sample: str) -> tuple[list[str], np.ndarray]:
     name, column = whole.name, find_column(sample, whole.annotation_columns)
     if column is None:
-        raise ValueError(
+        raise InputError(
             f"{name} has no column {sample!r}. It has {quoted(whole.annotation_columns) or 'none'}."
         )
     if whole.n_events == 0:
-        raise ValueError(f"{name} is empty: it has no rows.")
+        raise InputError(f"{name} is empty: it has no rows.")
     cells = whole.annotations([column])[column].cat.remove_unused_categories()
     if (blank := np.flatnonzero(cells == "")).size:
-        raise ValueError(
+        raise InputError(
             f"{name} has no {column} in {whole.place(blank[0])}, and in {len(blank)} rows in all."
         )
     samples = sorted(cells.cat.categories)
     if len(samples) > max(1, whole.n_events / 2):
-        raise ValueError(
+        raise InputError(
             f"{column!r} cannot divide {name} into samples: most of its values have one row. "
             "If this is a sample sheet, it needs a column 'file' or 'file_name'."
         )

@@ -15,6 +15,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ammd.errors import InputError
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -58,7 +60,7 @@ def _plain(value: Any) -> Any:
 def check_file(path: Path, *, is_ours: Callable[[bytes], bool]) -> None:
     """Refuse a path that holds anything but a file whose content `is_ours` recognises."""
     if path.is_symlink() or (path.exists() and not (path.is_file() and is_ours(path.read_bytes()))):
-        raise ValueError(f"{path} exists, and ammd did not write it. Move it, or choose another name.")
+        raise InputError(f"{path} exists, and ammd did not write it. Move it, or choose another name.")
 
 
 def write_file(path: Path, text: str, *, is_ours: Callable[[bytes], bool]) -> None:
@@ -79,13 +81,13 @@ def results_folder(
     in `names`, and the run's `inputs`, are checked before any work is done.
     """
     if folder.exists() and not folder.is_dir():
-        raise ValueError(f"{folder} is a file, so it cannot be the folder for the results.")
+        raise InputError(f"{folder} is a file, so it cannot be the folder for the results.")
     earlier = _earlier_results(folder)
     _refuse_foreign(folder, names, earlier)
     if earlier:
         replaced = {(folder / name).resolve() for name in earlier}
         if used := next((path for path in inputs if path.resolve() in replaced), None):
-            raise ValueError(f"The input {used} is a result that this run would replace. Use another folder.")
+            raise InputError(f"The input {used} is a result that this run would replace. Use another folder.")
     with _scratch(folder) as scratch:
         (scratch / "new").mkdir()
         yield scratch / "new"
@@ -100,7 +102,7 @@ def _scratch(parent: Path) -> Iterator[Path]:
         parent.mkdir(parents=True, exist_ok=True)
         scratch = tempfile.TemporaryDirectory(prefix=".ammd-unfinished-", dir=parent)
     except OSError as error:
-        raise ValueError(f"Cannot write in {parent}: {error.strerror}.") from None
+        raise InputError(f"Cannot write in {parent}: {error.strerror}.") from None
     try:
         with scratch as name:
             yield Path(name)
@@ -153,7 +155,7 @@ def _earlier_results(folder: Path) -> dict[str, str]:
             and _digest(path) == digest
         }
     except (ValueError, KeyError, TypeError):
-        raise ValueError(f"{manifest}, the list of earlier results, is damaged. Use a new folder.") from None
+        raise InputError(f"{manifest}, the list of earlier results, is damaged. Use a new folder.") from None
 
 
 def _refuse_foreign(folder: Path, names: Collection[str], earlier: dict[str, str]) -> None:
@@ -162,7 +164,7 @@ def _refuse_foreign(folder: Path, names: Collection[str], earlier: dict[str, str
         if (folder / parent).is_symlink() or (folder / parent).is_file():
             foreign.add(parent.as_posix())
     if foreign:
-        raise ValueError(
+        raise InputError(
             f"{folder} holds files that ammd did not write, or that were changed since, and this run would "
             f"overwrite them: {', '.join(sorted(foreign))}. Move them, or use another folder."
         )

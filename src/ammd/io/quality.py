@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ammd.clouds import Cloud
+from ammd.data.clouds import Cloud
 from ammd.io import names
 from ammd.io.events import Events
 from ammd.io.faults import listed

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from ammd.errors import InputError
 from ammd.io import names
 from ammd.io.cloud import FileCloud
 from ammd.io.faults import Faults
@@ -107,7 +108,7 @@ def _open(
         paths = list(paths)
         items = dict(zip(sample_names(paths), paths, strict=True))
     if not items:
-        raise ValueError("No files were given.")
+        raise InputError("No files were given.")
     draft, faults = draft_panel(options), Faults()
     sources = open_sources(items, draft, faults)
     if sample is not None:
@@ -155,12 +156,12 @@ def read_cloud(path: Any, *, preprocess: bool = True, **options: Unpack[ReadOpti
     `preprocess=False`, the frame has every stored event and channel, with the stored values.
     """
     if is_path(path) and Path(path).is_dir():
-        raise ValueError(f"{path} is a folder: read_clouds reads those.")
+        raise InputError(f"{path} is a folder: read_clouds reads those.")
     if preprocess:
         return _frames(*_open([path], None, options, "keywords")).popitem()[1]
     source = open_source(path, draft_panel(options))
     if source.n_events == 0:
-        raise ValueError(f"{source.name} is empty: it has no events.")
+        raise InputError(f"{source.name} is empty: it has no events.")
     channels = range(len(source.channels))
     return _frame(source, lambda span: source.stored(span, channels), names.labels(source.channels))
 

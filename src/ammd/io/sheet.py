@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+from ammd.errors import InputError
 from ammd.io import names, opening
 from ammd.io.faults import Faults, listed, quoted, require_distinct
 from ammd.io.formats import cells
@@ -51,7 +52,7 @@ def folder_files(folder: Path) -> tuple[list[Path], list[Path]]:
     found = _data_files(folder)
     files = [path for path in found if opening.kind(path) == "fcs"] or [p for p in found if _holds_events(p)]
     if not files:
-        raise ValueError(f"{folder} holds no FCS, CSV, TSV, Parquet, .npy or .h5ad file of events.")
+        raise InputError(f"{folder} holds no FCS, CSV, TSV, Parquet, .npy or .h5ad file of events.")
     return files, sorted(set(found) - set(files))
 
 
@@ -70,12 +71,12 @@ def _holds_events(path: Path) -> bool:
 def read_sheet(path: Path, sample: str | None, faults: Faults) -> Sheet:
     if not (table := cells.read_table(path, _FILE_COLUMNS)):
         first = next(iter(cells.read_cells(path, limit=5)), [])
-        raise ValueError(
+        raise InputError(
             f"{path.name} has no column 'file' or 'file_name'. It starts with {quoted(first) or 'nothing'}."
         )
     _, header, rows = table
     if not rows:
-        raise ValueError(f"{path.name} lists no samples.")
+        raise InputError(f"{path.name} lists no samples.")
     require_distinct(path.name, header)
     columns = {heading: [row[index] for row in rows] for index, heading in enumerate(header) if heading}
     written = columns[header[_column(header, _FILE_COLUMNS) or 0]]

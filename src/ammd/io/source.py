@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ammd.clouds import rows_per_chunk
+from ammd.data.clouds import rows_per_chunk
+from ammd.errors import InputError
 from ammd.io.names import Channel
 
 if TYPE_CHECKING:
@@ -196,12 +197,12 @@ class Stamp:
 
     def check(self) -> None:
         if not self._path.exists() or self._now() != self._known:
-            raise ValueError(f"{self._path} was changed or removed while it was being read.")
+            raise InputError(f"{self._path} was changed or removed while it was being read.")
 
 
 def require_width(name: str, n_columns: int) -> None:
     if not 1 <= n_columns <= MAX_CHANNELS:
-        raise ValueError(f"{name} has {n_columns} columns, and the limit is 1 to {MAX_CHANNELS}.")
+        raise InputError(f"{name} has {n_columns} columns, and the limit is 1 to {MAX_CHANNELS}.")
 
 
 def columns_of(block: np.ndarray, channels: Sequence[int]) -> np.ndarray:

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from ammd.errors import InputError
 from ammd.io.cloud import FileCloud
 from ammd.io.formats.arrays import AnnDataSource
 from ammd.io.formats.fcs import FcsSource
@@ -34,7 +35,7 @@ def write_fcs_copy(cloud: FileCloud, target: str | PathLike[str], annotate: Anno
 
     source = cloud.source
     if not isinstance(source, FcsSource):
-        raise ValueError(f"{source.name} is not an FCS file, so it has no FCS copy.")
+        raise InputError(f"{source.name} is not an FCS file, so it has no FCS copy.")
     added = _per_event([cloud], annotate, 0.0, kept="kept")
     old = [index for index, channel in enumerate(source.channels) if channel.detector not in added]
     events = array("f", [0]) * (source.n_events * (len(old) + len(added)))
@@ -74,12 +75,12 @@ def annotate_anndata(
     """
     whole = clouds[0].source.whole
     if not isinstance(whole, AnnDataSource):
-        raise ValueError(f"The clouds came from {whole.name}, and not from an AnnData.")
+        raise InputError(f"The clouds came from {whole.name}, and not from an AnnData.")
     rows = np.arange(adata.n_obs)
     if not (known := whole.obs_names).equals(adata.obs_names):
         nested = adata.obs_names.isin(known).all() or known.isin(adata.obs_names).all()
         if not (nested and known.is_unique and adata.obs_names.is_unique):
-            raise ValueError("The clouds did not come from this AnnData: its cells cannot be found by name.")
+            raise InputError("The clouds did not come from this AnnData: its cells cannot be found by name.")
         rows = known.get_indexer(adata.obs_names)
     for name, values in _per_event(clouds, annotate, np.nan).items():
         values = values[rows]
@@ -102,7 +103,7 @@ def write_anndata_copy(
 
     original = clouds[0].path
     if original is None or original.suffix.lower() != ".h5ad":
-        raise ValueError(f"{clouds[0].source.file_name} is not an .h5ad file.")
+        raise InputError(f"{clouds[0].source.file_name} is not an .h5ad file.")
     with h5py.File(original) as file:
         results = anndata.AnnData(obs=anndata.io.read_elem(file["obs"]))
     annotate_anndata(results, clouds, annotate, uns=uns)
@@ -121,7 +122,7 @@ def _created(target: Path) -> BinaryIO:
     try:
         return target.open("xb")
     except FileExistsError:
-        raise ValueError(
+        raise InputError(
             f"{target} exists, and no file is ever overwritten. Write the copy elsewhere."
         ) from None
 
@@ -136,7 +137,7 @@ def _per_event(
     """The results, aligned with all the stored events of the one file that the clouds share."""
     wholes = {cloud.source.whole for cloud in clouds}
     if len(wholes) != 1:
-        raise ValueError("The clouds must all come from one file or AnnData.")
+        raise InputError("The clouds must all come from one file or AnnData.")
     n_events, results = wholes.pop().n_events, {}
     for cloud in clouds:
         extra = [kept] if kept and cloud.n_rows < n_events else []

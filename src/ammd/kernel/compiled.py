@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ammd.clouds import Cloud, as_cloud, match_columns
+from ammd.data.clouds import Cloud, as_cloud, match_columns
 from ammd.kernel.definition import Kernel, LowRankCovariances
 from ammd.kernel.simd import VECTOR_BYTES
 from ammd.kernel.tiles import Layout, add_affinities, aligned_zeros, fill_distances

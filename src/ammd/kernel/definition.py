@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ammd.errors import InputError
 from ammd.kernel.triangular import inverse_root
 
 
@@ -104,14 +105,14 @@ class Kernel:
         references = _finite(references, "references")
         references = references[:, None] if references.ndim == 1 else references
         if references.ndim != 2 or references.size == 0:
-            raise ValueError(f"references must have shape (R, d), not {references.shape}.")
+            raise InputError(f"references must have shape (R, d), not {references.shape}.")
         count, width = references.shape
         if isinstance(covariances, LowRankCovariances):
             directions, noise = (_finite(part, "covariances") for part in covariances)
             if directions.ndim != 3 or directions.shape[::2] != (count, width) or noise.shape != (count,):
-                raise ValueError(f"covariances needs directions ({count}, k, {width}) and noise ({count},).")
+                raise InputError(f"covariances needs directions ({count}, k, {width}) and noise ({count},).")
             if (noise <= 0).any():
-                raise ValueError(f"The noise of covariance {np.argmin(noise)} is not positive.")
+                raise InputError(f"The noise of covariance {np.argmin(noise)} is not positive.")
             scale = noise.mean() ** -0.5
             scaled = LowRankCovariances(directions * scale, noise * scale**2)
             return cls.from_scaled(references, np.full(width, scale), scaled)
@@ -124,7 +125,7 @@ def _finite(values: ArrayLike, name: str) -> np.ndarray:
     array = np.array(values, dtype=np.float64)
     if not np.isfinite(array).all():
         index = np.argwhere(~np.isfinite(array))[0].tolist()
-        raise ValueError(f"{name} has NaN or an infinite value at index {index}.")
+        raise InputError(f"{name} has NaN or an infinite value at index {index}.")
     return array
 
 
@@ -132,14 +133,14 @@ def _positive_definite(covariances: np.ndarray, count: int, width: int) -> np.nd
     if width == 1 and covariances.size == count:
         covariances = covariances.reshape(count, 1, 1)
     if covariances.shape != (count, width, width):
-        raise ValueError(f"covariances must have shape {(count, width, width)}, not {covariances.shape}.")
+        raise InputError(f"covariances must have shape {(count, width, width)}, not {covariances.shape}.")
     spreads = np.sqrt(np.abs(np.einsum("rii->ri", covariances)))
     slack = 1e-5 * spreads[:, :, None] * spreads[:, None, :]
     if (uneven := (np.abs(covariances - covariances.mT) > slack).any(axis=(1, 2))).any():
-        raise ValueError(f"Covariance {uneven.argmax()} is not symmetric.")
+        raise InputError(f"Covariance {uneven.argmax()} is not symmetric.")
     try:
         np.linalg.cholesky(covariances)
     except np.linalg.LinAlgError:
         worst = np.linalg.eigvalsh(covariances)[:, 0].argmin()
-        raise ValueError(f"Covariance {worst} is not positive definite.") from None
+        raise InputError(f"Covariance {worst} is not positive definite.") from None
     return covariances

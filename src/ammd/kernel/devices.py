@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from ammd.errors import InputError
 from ammd.kernel import compiled
 from ammd.kernel.definition import Kernel
 
@@ -18,7 +19,7 @@ def summing_on(device: str | None) -> UnitSums:
     try:
         import torch
     except ImportError:
-        raise ValueError(f"The device {device!r} needs PyTorch: pip install 'ammd[torch]'.") from None
+        raise InputError(f"The device {device!r} needs PyTorch: pip install 'ammd[torch]'.") from None
 
     from ammd.kernel import tensors
 
@@ -26,5 +27,5 @@ def summing_on(device: str | None) -> UnitSums:
         torch.zeros(1, device=device).cpu()
     except (RuntimeError, AssertionError, ImportError, TypeError) as error:
         reason = str(error).partition("\n")[0]
-        raise ValueError(f"PyTorch cannot use the device {device!r}: {reason}") from None
+        raise InputError(f"PyTorch cannot use the device {device!r}: {reason}") from None
     return partial(tensors.unit_sums, device=str(device))

@@ -10,6 +10,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 
+from ammd.errors import InputError
 from ammd.plot.style import BLUE, DIVERGING, FAINT, RED, Canvas, legend, literal, palette, resize
 from ammd.words import p_equals
 
@@ -61,7 +62,7 @@ class Scatter:
 
     def position(self, column: str) -> int:
         if str(column) not in self.columns:
-            raise ValueError(f"There is no column {column!r}. The columns are: {', '.join(self.columns)}.")
+            raise InputError(f"There is no column {column!r}. The columns are: {', '.join(self.columns)}.")
         return self.columns.index(str(column))
 
     def pair(self, x: str | None, y: str | None, ranked: Sequence[str] | None = None) -> list[str]:

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
+from ammd.errors import InputError
 from ammd.plot.marks import (
     GROUP_COLUMN,
     is_outcome,
@@ -42,7 +43,7 @@ def draw_map(
     column = color or main_column(study)
     known = [*(name for name in ("group", "batch", "subject", "cluster") if name in study.samples), "sample"]
     if column not in known:
-        raise ValueError(f"The map can be coloured by {', '.join(known)}; not by {column!r}.")
+        raise InputError(f"The map can be coloured by {', '.join(known)}; not by {column!r}.")
     resize(canvas, 5.2, 4.2)
     axes, network = canvas.subplots(), study.network
     points, count = network.coordinates, len(study.names)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
+from ammd.errors import InputError
 from ammd.plot.common import Categories
 from ammd.plot.marks import (
     GROUP_COLUMN,
@@ -63,7 +64,7 @@ def draw_regions(
     if regions is None:
         regions = first_regions(study, 8 if len(leading_regions(table, 8)) > 4 else 4)
     if not len(regions) or not set(regions) <= set(table.index):
-        raise ValueError(f"The regions are numbered from 1 to {len(table)}; got {list(regions)}.")
+        raise InputError(f"The regions are numbered from 1 to {len(table)}; got {list(regions)}.")
     wide = 4 if is_outcome(study, column) or len(sample_categories(study, column).names) <= 4 else 2
     wide = min(wide, len(regions))
     rows = -(-len(regions) // wide)

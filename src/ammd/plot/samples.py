@@ -24,7 +24,7 @@ from ammd.plot.style import INK, RED, Canvas, choose, literal, quarters, resize,
 from ammd.words import ALPHA, p_value
 
 if TYPE_CHECKING:
-    from ammd.inference.result import TestResult
+    from ammd.rows.result import TestResult
 
 _MOST_POINTS = 6000
 

@@ -13,6 +13,8 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, to_hex
 from matplotlib.figure import Figure, SubFigure
 
+from ammd.errors import InputError
+
 Canvas = Figure | SubFigure
 Drawing = Callable[[Canvas], None]
 
@@ -78,7 +80,7 @@ def to_svg(draw: Drawing, name: str) -> str:
 
 def choose(views: dict[str, Any], kind: str) -> Any:
     if kind not in views:
-        raise ValueError(f"This result has no plot {kind!r}. It has: {', '.join(views)}.")
+        raise InputError(f"This result has no plot {kind!r}. It has: {', '.join(views)}.")
     return views[kind]
 
 

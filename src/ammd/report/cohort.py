@@ -10,9 +10,9 @@ from ammd.plot.cohort import study_scatter, study_views
 from ammd.plot.marks import places, sample_categories
 from ammd.plot.regions import cell_regions, region_levels
 from ammd.plot.style import to_svg
-from ammd.report.answer import Answer, group_medians
 from ammd.report.page import explorer_data, render
 from ammd.report.strips import share_strips
+from ammd.wording.answer import Answer, group_medians
 from ammd.words import group_name
 
 if TYPE_CHECKING:

@@ -9,12 +9,12 @@ import numpy as np
 
 from ammd.plot.samples import result_scatter, result_views
 from ammd.plot.style import to_svg
-from ammd.report.answer import NOT_SHOWN, Answer, beyond_floor, floor_reached
 from ammd.report.page import explorer_data, render
+from ammd.wording.answer import NOT_SHOWN, Answer, beyond_floor, floor_reached
 from ammd.words import ALPHA, joined, p_equals
 
 if TYPE_CHECKING:
-    from ammd.inference.result import TestResult
+    from ammd.rows.result import TestResult
 
 
 def samples_report(

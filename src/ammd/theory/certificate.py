@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ammd.clouds import as_clouds, match_columns
+from ammd.data.clouds import as_clouds, match_columns
+from ammd.errors import InputError
 from ammd.geometry.choice import CHOICES, ReferenceSet, choose_references
-from ammd.inference.samples import Seed
 from ammd.kernel.compiled import embed
 from ammd.parallel import single_threaded_blas
+from ammd.rows.samples import Seed
 from ammd.words import counted, percent
 
 
@@ -87,7 +88,7 @@ def certify(references: ReferenceSet, X: ArrayLike, Y: ArrayLike) -> Certificate
     True
     """
     if not isinstance(references, ReferenceSet):
-        raise ValueError("The first argument must be a reference set from fit_references.")
+        raise InputError("The first argument must be a reference set from fit_references.")
     candidates, rows, weights = references.candidates, references.rows, references.weights
     clouds = [
         match_columns(cloud, references.columns, references.subsample.shape[1], "the references")

@@ -12,12 +12,13 @@ from scipy import special, stats
 from ammd.cohort.design import Design
 from ammd.cohort.grouptest import fixed_statistic, label_codes, weigh_evidence
 from ammd.cohort.study import Study
-from ammd.inference.chisquare import crossing
-from ammd.inference.permutation import relabel
-from ammd.inference.result import TestResult
-from ammd.inference.samples import Seed
-from ammd.inference.splitting import WALKERS, relabelled_tail, tail_chance
+from ammd.errors import InputError
 from ammd.parallel import single_threaded_blas
+from ammd.rows.result import TestResult
+from ammd.rows.samples import Seed
+from ammd.stats.chisquare import crossing
+from ammd.stats.permutation import relabel
+from ammd.stats.splitting import WALKERS, relabelled_tail, tail_chance
 from ammd.theory.plan import TAILS, Plan, Rehearsal, check_goal, finish
 from ammd.words import ALPHA
 
@@ -44,7 +45,7 @@ def asymptotic_pvalue(result: TestResult | Study) -> float:
     """
     if isinstance(result, TestResult):
         if result.asymptotic_pvalue is None:
-            raise ValueError(f"There is no limit law here for method={result.method!r}, which is a baseline.")
+            raise InputError(f"There is no limit law here for method={result.method!r}, which is a baseline.")
         return result.asymptotic_pvalue
     cohort = _Cohort.of(result, np.random.default_rng(0))
     assert result.test is not None
@@ -100,9 +101,9 @@ class _Cohort:
     @classmethod
     def of(cls, study: Study, rng: np.random.Generator) -> "_Cohort":
         if not isinstance(study, Study):
-            raise ValueError(f"Expected the result of a test, not a {type(study).__name__}.")
+            raise InputError(f"Expected the result of a test, not a {type(study).__name__}.")
         if study.test is None or study._design is None:
-            raise ValueError("This study has no group test: it needs groups, with enough subjects in each.")
+            raise InputError("This study has no group test: it needs groups, with enough subjects in each.")
         return cls(study, study._design, rng)
 
     @cached_property

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ammd.errors import InputError
 from ammd.words import ALPHA, p_equals, percent
 
 CONFIDENCE = 0.9  # so that the interval for the size is bounded when the pilot is significant
@@ -99,7 +100,7 @@ class Plan:
     def _powers(self, sizes: ArrayLike, which: int) -> np.ndarray:
         sizes = np.asarray(sizes, float)
         if not (np.isfinite(sizes) & (sizes >= 1)).all():
-            raise ValueError("Sizes must be finite and at least 1.")
+            raise InputError("Sizes must be finite and at least 1.")
         return self._curve(np.maximum(sizes, self._curve.least), self._strengths[which]) * (
             sizes >= self._curve.least
         )
@@ -107,9 +108,9 @@ class Plan:
 
 def check_goal(power: float, alpha: float) -> None:
     if not LEAST_ALPHA <= alpha <= 0.5:
-        raise ValueError(f"alpha must be from {LEAST_ALPHA} to 0.5, not {alpha!r}.")
+        raise InputError(f"alpha must be from {LEAST_ALPHA} to 0.5, not {alpha!r}.")
     if not alpha < power <= 0.99:
-        raise ValueError(f"power must be above alpha ({alpha:g}) and at most 0.99, not {power!r}.")
+        raise InputError(f"power must be above alpha ({alpha:g}) and at most 0.99, not {power!r}.")
 
 
 def finish(plan: Plan, rehearse: Callable[[], Rehearsal]) -> Plan:

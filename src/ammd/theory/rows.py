@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ammd.clouds import ArrayCloud, Cloud, as_clouds
-from ammd.inference.methods import BASELINES
-from ammd.inference.result import TestResult
-from ammd.inference.samples import Seed, two_sample_test
-from ammd.inference.scores import Score
+from ammd.data.clouds import ArrayCloud, Cloud, as_clouds
+from ammd.errors import InputError
 from ammd.parallel import single_threaded_blas
+from ammd.rows.methods import BASELINES
+from ammd.rows.result import TestResult
+from ammd.rows.samples import Seed, two_sample_test
+from ammd.rows.scores import Score
 from ammd.theory.plan import TAILS, Plan, Rehearsal, check_goal, finish
 from ammd.words import ALPHA
 
@@ -60,12 +61,12 @@ def plan_rows(
     """
     check_goal(power, alpha)
     if options.get("method") in BASELINES:
-        raise ValueError(f"There is no plan for method={options['method']!r}, which is a baseline.")
+        raise InputError(f"There is no plan for method={options['method']!r}, which is a baseline.")
     clouds, generator = as_clouds({"X": X, "Y": Y}), np.random.default_rng(rng)
     relabellings = {"n_permutations": max(999, math.ceil(20 / alpha) - 1)}
     pilot = two_sample_test(*clouds, rng=generator, **(options | relabellings))  # type: ignore[arg-type]
     if pilot.block_length is not None:
-        raise ValueError("A plan takes the rows to be independent, so there is none for a time series.")
+        raise InputError("A plan takes the rows to be independent, so there is none for a time series.")
     size = 2 / sum(1 / cloud.n_rows for cloud in clouds)
     statistics = _simulate(pilot, generator)
     powers = np.mean(statistics > np.quantile(statistics[0], 1 - alpha, method="higher"), axis=1)

@@ -10,16 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ammd.clouds import Cloud, Columns, as_cloud, as_clouds, match_columns, shared_columns
+from ammd.data.clouds import Cloud, Columns, as_cloud, as_clouds, match_columns, shared_columns
+from ammd.data.pool import uniform_rows
+from ammd.errors import InputError
 from ammd.geometry.choice import References, choose_kernel
 from ammd.geometry.covariances import reach
-from ammd.geometry.pool import Pool, uniform_rows
-from ammd.inference.chisquare import WeightedChiSquare, crossing
-from ammd.inference.samples import Seed
-from ammd.inference.units import check_sizes
+from ammd.geometry.pool import Pool
 from ammd.kernel.compiled import affinities, weighted_affinities
 from ammd.kernel.definition import Band, Kernel, LowRankCovariances
 from ammd.parallel import single_threaded_blas
+from ammd.rows.blocks import check_sizes
+from ammd.rows.samples import Seed
+from ammd.stats.chisquare import WeightedChiSquare, crossing
 
 MAX_REFERENCES = 2048
 _EXAMPLE_ROWS = 2000
@@ -77,7 +79,7 @@ class Spectrum:
     def eigenfunctions(self, points: ArrayLike, count: int = 10) -> np.ndarray:
         """The first `count` at each point, as columns. Over the pooled rows they are orthonormal."""
         if not (isinstance(count, int | np.integer) and count > 0):
-            raise ValueError(f"count must be a positive integer, not {count!r}.")
+            raise InputError(f"count must be a positive integer, not {count!r}.")
         cloud = match_columns(as_cloud(points, "points"), self.columns, self.examples.shape[1], "the samples")
         axes = self._eigenpairs[1][:, :count] / np.sqrt(self.eigenvalues[:count])
         centre = np.average([sample.mean for sample in self._samples], axis=0, weights=self.sizes)
@@ -97,7 +99,7 @@ class Spectrum:
     def interval(self, confidence: float = 0.95) -> tuple[float, float]:
         """The distances under this kernel whose limit law makes the observed statistic plausible."""
         if not 0 < confidence < 1:
-            raise ValueError(f"confidence must be between 0 and 1, not {confidence!r}.")
+            raise InputError(f"confidence must be between 0 and 1, not {confidence!r}.")
         variances, direction = self._frame(*self.sizes)
         if not variances.any():
             return self.distance, self.distance
@@ -126,7 +128,7 @@ class Spectrum:
         The sampling noise of X and Y is taken out of q - p.
         """
         if not 0 <= tau <= 1:
-            raise ValueError(f"tau must be from 0 to 1, not {tau!r}.")
+            raise InputError(f"tau must be from 0 to 1, not {tau!r}.")
         variances, direction = self._frame(*self._sizes(n, m), tau)
         return WeightedChiSquare(variances, tau * self.distance * direction)
 
@@ -167,7 +169,7 @@ class Spectrum:
     def _sizes(self, n: int | None, m: int | None) -> tuple[int, int]:
         sizes = (self.sizes[0], m or self.sizes[1]) if n is None else (n, n if m is None else m)
         if not min(sizes) >= 1:
-            raise ValueError(f"Sample sizes must be positive, not {sizes[0]} and {sizes[1]}.")
+            raise InputError(f"Sample sizes must be positive, not {sizes[0]} and {sizes[1]}.")
         return sizes
 
     def _noise(self, n: int, m: int, tau: float = 1) -> np.ndarray:
@@ -209,7 +211,7 @@ def spectrum(
     check_sizes(clouds)
     kernel, weights = choose_kernel(clouds, references, covariances, n_references, generator)
     if len(kernel) > MAX_REFERENCES:
-        raise ValueError(
+        raise InputError(
             f"There are {len(kernel):,} references; a spectrum takes at most {MAX_REFERENCES:,}."
         )
     examples, columns = uniform_rows(clouds, _EXAMPLE_ROWS, generator), shared_columns(clouds)

@@ -16,7 +16,7 @@ from ammd import __version__
 from ammd.io import annotate_anndata
 from ammd.io.model import MODEL_NAME
 from ammd.io.outputs import csv_text, json_text, results_folder
-from ammd.report.answer import Answer, study_answer
+from ammd.wording.answer import Answer, study_answer
 from ammd.workflow import flags
 from ammd.workflow.copies import write_copies
 from ammd.workflow.model import save_model

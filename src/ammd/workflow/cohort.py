@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from ammd.cohort.compare import compare_groups
 from ammd.cohort.passes import map_clouds
+from ammd.errors import InputError
 from ammd.io import open_cohort
 from ammd.io.opening import is_path
 from ammd.workflow import flags
@@ -67,11 +68,11 @@ def compare(
     >>> analysis.study.regions  # doctest: +SKIP
     """
     if case is not None and group is None:
-        raise ValueError("A case group was named, but no column of groups: give --group too.")
+        raise InputError("A case group was named, but no column of groups: give --group too.")
     columns: dict[str, Any] = {"sample": sample, "group": group, "subject": subject, "batch": batch}
     for role, column in columns.items():
         if not isinstance(column, str | None):
-            raise ValueError(f"{role}= takes the name of a column, but got a {type(column).__name__}.")
+            raise InputError(f"{role}= takes the name of a column, but got a {type(column).__name__}.")
     cohort = open_cohort(data, **columns, covariates=covariates, **options)
     clouds = cohort.clouds
     for sentence in (*cohort.panel.describe(), *cohort.notes):
@@ -129,6 +130,6 @@ def _cluster(address: str) -> Iterator[None]:
     try:
         client = Client(address, timeout=10)
     except (OSError, ValueError) as error:
-        raise ValueError(f"No Dask scheduler answers at {address}: {error}.") from None
+        raise InputError(f"No Dask scheduler answers at {address}: {error}.") from None
     with client, joblib.parallel_config(backend="dask"):
         yield

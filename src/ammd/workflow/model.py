@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ammd.cohort.model import CohortModel
+from ammd.errors import InputError
 from ammd.io import FileCloud, Panel, open_clouds, open_cohort
 from ammd.io.model import MODEL_NAME, damaged, read_model, write_model
 from ammd.io.opening import is_path
@@ -32,7 +33,7 @@ def load_model(place: Path) -> tuple[CohortModel, Panel, str | None]:
     """The classifier, panel and sample column in a model file, or in a folder of results."""
     path = place / MODEL_NAME if place.is_dir() else place
     if not path.is_file():
-        raise ValueError(f"There is no model at {path}. Give the folder that `ammd compare --out` wrote.")
+        raise InputError(f"There is no model at {path}. Give the folder that `ammd compare --out` wrote.")
     header, arrays = read_model(path)
     try:
         panel, sample_column = Panel.from_dict(header["panel"]), header["sample_column"]
@@ -40,7 +41,7 @@ def load_model(place: Path) -> tuple[CohortModel, Panel, str | None]:
             return CohortModel.from_state(header["classifier"], arrays), panel, sample_column
     except (ValueError, KeyError, TypeError) as error:
         raise damaged(path, error) from None
-    raise ValueError(f"{path} has no classifier: rerun `ammd compare` with a --group column of categories.")
+    raise InputError(f"{path} has no classifier: rerun `ammd compare` with a --group column of categories.")
 
 
 def _open(files: Any, panel: Panel, sample: str | None, trained_on: str | None) -> list[FileCloud]:
@@ -85,7 +86,7 @@ def predict(
         the label's `log_odds`, `share` of the sample's cells, and `usual_shares` by group in training.
     """
     if not is_path(model):
-        raise ValueError("The model must be a path: call analysis.save(folder), and give that folder.")
+        raise InputError("The model must be a path: call analysis.save(folder), and give that folder.")
     classifier, panel, trained_on = load_model(Path(model))
     clouds = _open(files, panel, sample, trained_on)
     prediction = classifier.predict(clouds, progress=progress, cache=cache, device=device)

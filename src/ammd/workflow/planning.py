@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import ammd
+from ammd.errors import InputError
 from ammd.io import open_clouds
 from ammd.io.outputs import check_file, write_file
 from ammd.theory.plan import CONFIDENCE, Plan, check_goal
@@ -40,7 +41,7 @@ def plan_files(
     check_goal(power, alpha)
     if plot is not None:
         if plot.suffix.lower() != ".svg":
-            raise ValueError(f"The plot is an SVG file, so its name must end in .svg: {plot}.")
+            raise InputError(f"The plot is an SVG file, so its name must end in .svg: {plot}.")
         check_file(plot, is_ours=_is_plot)
     if design["group"] is None:
         plan = ammd.plan_rows(*_two_samples(files, design, read), power=power, alpha=alpha, rng=seed)
@@ -50,7 +51,7 @@ def plan_files(
             warnings.warn(flag, stacklevel=2)
         plan = ammd.plan_subjects(analysis.study, power=power, alpha=alpha, rng=seed)
     else:
-        raise ValueError("With --group, give one sample sheet, .h5ad or long table.")
+        raise InputError("With --group, give one sample sheet, .h5ad or long table.")
     if plot is not None:
         from ammd.plot.style import to_svg  # Matplotlib is slow to import
         from ammd.plot.theory import draw_plan
@@ -84,12 +85,12 @@ def summary(plan: Plan) -> dict[str, Any]:
 
 def _two_samples(files: Sequence[Path], design: dict[str, Any], read: ReadOptions) -> list[Any]:
     if any(column for role, column in design.items() if role != "sample"):
-        raise ValueError("--subject, --batch and --covariate describe a cohort: give --group too.")
+        raise InputError("--subject, --batch and --covariate describe a cohort: give --group too.")
     if design["sample"] is None and len(files) != 2:
-        raise ValueError("Give two files, or a sample sheet and --group to plan the subjects of a cohort.")
+        raise InputError("Give two files, or a sample sheet and --group to plan the subjects of a cohort.")
     panel, clouds = open_clouds(files, sample=design["sample"], **read)
     if len(clouds) != 2:
-        raise ValueError(f"A plan is for two samples, not {len(clouds)}. For a cohort, give --group.")
+        raise InputError(f"A plan is for two samples, not {len(clouds)}. For a cohort, give --group.")
     for sentence in (*panel.describe(), *([_TUBES] if panel.cytometry else [])):
         _log.info(sentence)
     for warning in (warning for cloud in clouds for warning in cloud.quality().warnings):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import ammd
+from ammd.errors import InputError
 from ammd.io import open_clouds
 from ammd.io.outputs import check_file, write_file
 from ammd.report import is_test_report
@@ -18,8 +19,8 @@ from ammd.words import counted, joined
 from ammd.workflow import flags
 
 if TYPE_CHECKING:
-    from ammd.inference.result import TestResult
     from ammd.io import ReadOptions
+    from ammd.rows.result import TestResult
 
 _log = logging.getLogger("ammd")
 
@@ -38,13 +39,13 @@ def permutations_for(level: float, given: int | None) -> int:
     """How many relabellings let the p-value fall to `level`, so that an alarm set there can ring."""
     least = 1 / _MOST_PERMUTATIONS
     if not least <= level < 1:
-        raise ValueError(
+        raise InputError(
             f"--fail-at must be a p-value from {least:g} to below 1, such as 0.01; got {level:g}."
         )
     if given is None:
         return max(_USUAL_PERMUTATIONS, min(math.ceil(10 / level), _MOST_PERMUTATIONS) - 1)
     if 1 / (given + 1) > level:
-        raise ValueError(f"With {counted(given, 'permutation')}, p can never fall to {level:g}. Give more.")
+        raise InputError(f"With {counted(given, 'permutation')}, p can never fall to {level:g}. Give more.")
     return given
 
 
@@ -83,7 +84,7 @@ def compare_files(
 ) -> FileTest:
     """Test whether the files' rows share one distribution. `options` go to the test; None is its default."""
     if len(files) < 2 and sample is None:
-        raise ValueError(
+        raise InputError(
             "Give two or more files, or one table and --sample with the column that splits it. "
             "A sample sheet or a folder is for `ammd compare`."
         )
@@ -91,7 +92,7 @@ def compare_files(
         check_file(report, is_ours=is_test_report)
     panel, clouds = open_clouds(files, sample=sample, **read)
     if len(clouds) < 2:
-        raise ValueError(f"The column {sample!r} has only one value, so there is nothing to compare.")
+        raise InputError(f"The column {sample!r} has only one value, so there is nothing to compare.")
     reading = [*panel.describe(), *flags.shares_kept(clouds)]
     for sentence in reading:
         _log.info(sentence)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ammd.errors import InputError
 from ammd.io.faults import quoted, require_distinct
 from ammd.io.names import Channel
 from ammd.io.source import Records, Rows, Source, Stamp, as_floats, columns_of, numbered, require_width
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 def _check(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
     if len(shape) != 2 or dtype.kind not in "biuf":
-        raise ValueError(f"{name} must be rows of real numbers, but has shape {shape} and type {dtype}.")
+        raise InputError(f"{name} must be rows of real numbers, but has shape {shape} and type {dtype}.")
     require_width(name, shape[1])
 
 
@@ -49,7 +50,7 @@ class NpySource(Source):
         try:
             values = np.lib.format.open_memmap(path, mode="r")
         except Exception as error:  # NumPy passes on whatever parsing the header raises
-            raise ValueError(f"{name} cannot be read as a NumPy array of numbers: {error}") from None
+            raise InputError(f"{name} cannot be read as a NumPy array of numbers: {error}") from None
         shape = (len(values), 1) if values.ndim == 1 else values.shape
         _check(name, shape, values.dtype)
         self.n_events, self.channels = shape[0], numbered(shape[1])
@@ -111,11 +112,11 @@ class AnnDataSource(Source):
         self, keys: list[str], layers: list[str], has_x: bool, obsm: str | None, layer: str | None
     ) -> None:
         if obsm and layer:
-            raise ValueError("Give an obsm key or a layer, not both.")
+            raise InputError("Give an obsm key or a layer, not both.")
         if not obsm and not layer:
             obsm, layer = ("X_pca", None) if "X_pca" in keys else (None, "X")
         if obsm not in [*keys, None] or layer not in [*layers, None, *["X"] * has_x]:
-            raise ValueError(
+            raise InputError(
                 f"{self.name} has no {'obsm key' if obsm else 'layer'} {obsm or layer!r}. Its obsm keys are "
                 f"{quoted(keys) or 'none'}, and its layers {quoted(['X'] * has_x + layers) or 'none'}."
             )
@@ -141,13 +142,13 @@ class AnnDataSource(Source):
             import anndata.io
             import h5py
         except ImportError:
-            raise ValueError(f"Reading {self.name} needs anndata: pip install 'ammd[anndata]'.") from None
+            raise InputError(f"Reading {self.name} needs anndata: pip install 'ammd[anndata]'.") from None
         self._stamp.check()
         try:
             with h5py.File(self.path) as file:
                 yield file, anndata.io
         except (OSError, KeyError) as error:
-            raise ValueError(f"{self.name} cannot be read as AnnData: {error}") from None
+            raise InputError(f"{self.name} cannot be read as AnnData: {error}") from None
 
     def _stored_matrix(self, file: Any, io: Any) -> Any:
         element = file[self._key]

@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from ammd.errors import InputError
 from ammd.io.formats import delimited
 from ammd.io.names import fold
 
@@ -46,7 +47,7 @@ def read_table(path: Path, known: Collection[str], *, limit: int | None = None) 
         header = ["", *header]  # R's write.table gives its row names no heading
     for row in body:
         if any(row[len(header) :]):
-            raise ValueError(f"A row of {path.name} has more cells than the header: {row}.")
+            raise InputError(f"A row of {path.name} has more cells than the header: {row}.")
     return Table(rows[:start], header, [(row + [""] * len(header))[: len(header)] for row in body])
 
 
@@ -73,7 +74,7 @@ def _worksheets(path: Path) -> list[Cells]:
             sheets.append([row for row in rows if any(row)])
         book.close()
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
-        raise ValueError(f"{path.name} cannot be read as a workbook: {error}.") from None
+        raise InputError(f"{path.name} cannot be read as a workbook: {error}.") from None
     return sheets
 
 

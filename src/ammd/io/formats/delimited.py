@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from pathlib import Path
 
+from ammd.errors import InputError
 from ammd.io.formats.numbers import is_missing, is_number
 
 _UNIT = re.compile(r"|-+|[(\[]\D.*[)\]]|a\.?u\.?", re.IGNORECASE)
@@ -37,9 +38,9 @@ def text_lines(path: Path) -> Iterator[Iterator[str]]:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
             yield iter(lambda: file.readline(_MAX_LINE), "")
     except UnicodeDecodeError:
-        raise ValueError(f"{path.name} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+        raise InputError(f"{path.name} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except (OSError, EOFError, zlib.error, csv.Error) as error:
-        raise ValueError(f"{path.name} cannot be read: {error}.") from None
+        raise InputError(f"{path.name} cannot be read: {error}.") from None
 
 
 def sniff(path: Path) -> Layout:
@@ -54,15 +55,15 @@ def sniff(path: Path) -> Layout:
         delimiter = find_delimiter(head, "\t;,| ")
         rows = split(head, delimiter)
     if not rows:
-        raise ValueError(f"{path.name} is empty.")
+        raise InputError(f"{path.name} is empty.")
     if delimiter == " " and "  " in head[rows[-1][0] - 1].rstrip():
-        raise ValueError(f"The columns of {path.name} are lined up with spaces. Save it with commas or tabs.")
+        raise InputError(f"The columns of {path.name} are lined up with spaces. Save it with commas or tabs.")
     width = _usual_width(rows)
     body = [cells for _, cells in rows if len(cells) == width]
     numeric = tuple(map(_mostly_numbers, zip(*body, strict=True)))
     header, skip = _header(rows, numeric, path.name)
     if not any(numeric) and len(rows) == 1:
-        raise ValueError(f"{path.name} is empty: it has a header and no rows.")
+        raise InputError(f"{path.name} is empty: it has a header and no rows.")
     return Layout(delimiter, skip, header, numeric)
 
 
@@ -147,7 +148,7 @@ def _without_words(
     line, cells = rows[first]
     skip, above = rows[first - 1] if first else (0, [])
     if skip == line - 1 and sum(map(bool, above)) > 1 and not above[0].startswith("#"):
-        raise ValueError(
+        raise InputError(
             f"The header of {name} has {len(above)} names, but its rows have {len(cells)} cells."
         )
     # pandas heads the columns of a bare array 0, 1, 2, ..., and spectra are headed by their wavelengths.

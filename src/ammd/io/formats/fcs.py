@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ammd.errors import InputError
 from ammd.io import names
 from ammd.io.faults import listed
 from ammd.io.formats import storage
@@ -30,17 +31,17 @@ class FcsSource(Source):
         try:
             self._open(dataset)
         except ValueError as error:
-            raise ValueError(f"{name} cannot be read as FCS: {error}.") from None
+            raise InputError(f"{name} cannot be read as FCS: {error}.") from None
 
     def _open(self, number: int | None) -> None:
         datasets = list(islice(read_datasets(self.path), number))
         self.dataset = _choose(datasets) if number is None else number
         if self.dataset > len(datasets):
-            raise ValueError(f"data set {number} was asked for, but it holds {len(datasets)}")
+            raise InputError(f"data set {number} was asked for, but it holds {len(datasets)}")
         dataset = described = datasets[-1]
         keywords = dataset.keywords
         if keywords.get("$MODE", "L").upper() != "L":
-            raise ValueError(f"it holds histograms ($MODE is {keywords['$MODE'][:10]!r}), not events")
+            raise InputError(f"it holds histograms ($MODE is {keywords['$MODE'][:10]!r}), not events")
         self.channels = _channels(dataset)
         self.parameters = tuple(
             storage.Parameter.read(dataset, index + 1, is_time=names.role(channel) == names.TIME)
@@ -65,7 +66,7 @@ class FcsSource(Source):
         parameters, path = self.parameters, self.path
         widths, kinds = [p.bits for p in parameters], {p.kind for p in parameters}
         if "A" in kinds and (kinds != {"A"} or any(widths) != all(widths)):
-            raise ValueError("it mixes text with other ways of storing events")
+            raise InputError("it mixes text with other ways of storing events")
         row_bits = sum(widths) * (8 if "A" in kinds else 1)
         length = next((end - start + 1 for start, end in reversed(dataset.segments())), 0)
         # FCS 2.0 may leave $TOT out.
@@ -73,14 +74,14 @@ class FcsSource(Source):
         self._records: Records | Parsed
         if self.n_events == 0:
             if length > 1:
-                raise ValueError(f"$TOT is 0, but its DATA segment has {length} bytes")
+                raise InputError(f"$TOT is 0, but its DATA segment has {length} bytes")
             return
         size = -(-self.n_events * row_bits // 8) if row_bits else length
         start = dataset.data_start(path, size, row_bits // 8)
         if "A" in kinds:
             self._records = Parsed(path, partial(storage.text_events, path, start, size, widths), len(widths))
             if self._records.n_rows != self.n_events:
-                raise ValueError(f"$TOT is {self.n_events}, but it holds {self._records.n_rows} events")
+                raise InputError(f"$TOT is {self.n_events}, but it holds {self._records.n_rows} events")
         elif any(bits % 8 for bits in widths):
             parse = partial(storage.packed_events, path, start, self.n_events, parameters, self._byte_order)
             self._records = Parsed(path, parse, len(widths))
@@ -117,7 +118,7 @@ def _choose(datasets: list[Dataset]) -> int:
         f"{number} ({' '.join(filter(None, map(d.keywords.get, ('$WELLID', '$SMNO', '$TOT'))))} events)"
         for number, d in enumerate(datasets, 1)
     ]
-    raise ValueError(
+    raise InputError(
         f"it holds {len(datasets)} data sets of different samples: {listed(sets, 12)}. Choose one with "
         "--dataset (dataset= in Python), or in a sample sheet's fcs_dataset column"
     )
@@ -126,7 +127,7 @@ def _choose(datasets: list[Dataset]) -> int:
 def _channels(dataset: Dataset) -> tuple[Channel, ...]:
     count = dataset.integer("$PAR")
     if not 1 <= count <= MAX_FCS_CHANNELS:
-        raise ValueError(f"it has {count} channels, and the limit is 1 to {MAX_FCS_CHANNELS}")
+        raise InputError(f"it has {count} channels, and the limit is 1 to {MAX_FCS_CHANNELS}")
     channels = []
     for number in range(1, count + 1):
         detector, marker = (dataset.keywords.get(f"$P{number}{letter}", "") for letter in "NS")

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from ammd.errors import InputError
+
 MAX_TEXT_BYTES = 16 << 20
 MAX_DATASETS = 2000
 _HEADER_BYTES = 58
@@ -33,7 +35,7 @@ class Dataset:
         if not text and default is not None:
             return default
         if not text.isdecimal() or len(text) > 30:
-            raise ValueError(f"{name} is {text[:40]!r}, not a whole number" if text else f"{name} is missing")
+            raise InputError(f"{name} is {text[:40]!r}, not a whole number" if text else f"{name} is missing")
         return int(text)
 
     def real(self, name: str, default: float) -> float:
@@ -66,14 +68,14 @@ class Dataset:
             following = starts & {self.text[1], self.text[1] + 1}
             if len(following) != 1:
                 places = " and at byte ".join(map(str, sorted(starts)))
-                raise ValueError(f"HEADER and TEXT disagree: the events could start at byte {places}")
+                raise InputError(f"HEADER and TEXT disagree: the events could start at byte {places}")
             starts = following
         if starts:
             return self.base + starts.pop()
         if cut:
-            raise ValueError("the file is truncated: it ends before its last event")
+            raise InputError("the file is truncated: it ends before its last event")
         given = " or ".join(f"{start} to {end}" for start, end in self.segments()) or "missing"
-        raise ValueError(f"$TOT calls for {size} bytes of events, but the DATA offsets are {given}")
+        raise InputError(f"$TOT calls for {size} bytes of events, but the DATA offsets are {given}")
 
 
 def read_datasets(path: Path) -> Iterator[Dataset]:
@@ -90,21 +92,21 @@ def read_datasets(path: Path) -> Iterator[Dataset]:
                 return
             if (text_bytes := text_bytes + dataset.text_bytes) > 4 * MAX_TEXT_BYTES:
                 break
-    raise ValueError(f"it is past the limit of {MAX_DATASETS} data sets or 64 MiB of keywords in all")
+    raise InputError(f"it is past the limit of {MAX_DATASETS} data sets or 64 MiB of keywords in all")
 
 
 def _read_dataset(file: BinaryIO, base: int, size: int) -> Dataset:
     file.seek(base)
     header = file.read(_HEADER_BYTES).decode("latin-1")
     if len(header) < _HEADER_BYTES or not header.startswith("FCS"):
-        raise ValueError("it does not start with an FCS header")
+        raise InputError("it does not start with an FCS header")
     start, end, data_start, data_end = (_offset(header[at : at + 8]) for at in range(10, 42, 8))
     if end - start >= MAX_TEXT_BYTES:
-        raise ValueError(f"its keyword segment is past the limit of {MAX_TEXT_BYTES >> 20} MiB")
+        raise InputError(f"its keyword segment is past the limit of {MAX_TEXT_BYTES >> 20} MiB")
     if not _HEADER_BYTES <= start < end:
-        raise ValueError("its header does not say where the keywords are")
+        raise InputError("its header does not say where the keywords are")
     if base + end > size:
-        raise ValueError("the file is truncated: it ends within its keywords")
+        raise InputError("the file is truncated: it ends within its keywords")
     file.seek(base + start)
     text = file.read(end - start + (end != data_start))  # some writers count the first event's byte in
     keywords, supplement = parse_text(text), b""

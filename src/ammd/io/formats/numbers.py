@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Sequence
 
+from ammd.errors import InputError
+
 MISSING = r"|na|n/a|#n/a|nan|null|none"
 MINUS = "\N{MINUS SIGN}"
 _GAPS = "\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}' "
@@ -42,11 +44,11 @@ def decimal_mark(columns: Sequence[Collection[str]], name: str, delimiter: str =
             if cell := next(filter(in_groups.match, column), None):
                 unsure.append((mark, cell, any(other.lstrip("-").isdecimal() for other in column)))
     if len(sure) > 1:
-        raise ValueError(f"{name} mixes decimal commas and points: it has {sure[',']!r} and {sure['.']!r}.")
+        raise InputError(f"{name} mixes decimal commas and points: it has {sure[',']!r} and {sure['.']!r}.")
     for mark, cell, beside_whole in () if sure else unsure:
         # Three fixed decimals put a mark in every cell, and grouping puts none in those below 1000.
         if (beside_whole and delimiter != ",") or (mark == "," and delimiter != ";"):
-            raise ValueError(
+            raise InputError(
                 f"In {name}, the {'comma' if mark == ',' else 'point'} of {cell!r} could mark decimals or "
                 "thousands. Write numbers with no thousands separators, and decimals with a fourth digit."
             )

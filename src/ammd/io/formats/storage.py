@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ammd.clouds import rows_per_chunk
+from ammd.data.clouds import rows_per_chunk
+from ammd.errors import InputError
 from ammd.io.formats.keywords import Dataset
 from ammd.io.source import as_floats, columns_of
 
@@ -33,13 +34,13 @@ class Parameter(NamedTuple):
         delimited = kind == "A" and keywords.get(f"{prefix}B") == "*"
         bits = 0 if delimited else dataset.integer(f"{prefix}B")
         if not (delimited or bits in _WIDTHS.get(kind, [])):
-            raise ValueError(f"channel {number} has $DATATYPE {kind[:10]!r} with {prefix}B {bits}")
+            raise InputError(f"channel {number} has $DATATYPE {kind[:10]!r} with {prefix}B {bits}")
 
         top, gain = dataset.real(f"{prefix}R", 0), dataset.real(f"{prefix}G", 1)
         decades, zero = _amplification(keywords.get(f"{prefix}E", ""))
         if kind in "IA" and decades:
             if not (0 < decades <= 30 and top > 0 and 0 <= zero < math.inf):
-                raise ValueError(f"{prefix}E and {prefix}R do not describe a scale")
+                raise InputError(f"{prefix}E and {prefix}R do not describe a scale")
             return cls(kind, bits, top, decades, zero or 1)
         # BD writes its time step as the gain of the time channel.
         return cls(kind, bits, top, 0, 1 / gain if gain > 0 and not (decades > 0 or is_time) else 1)
@@ -81,7 +82,7 @@ def significance(byte_order: str, size: int) -> list[int]:
     if len(order) > 1 and order == rising[::-1]:
         return list(range(size))[::-1]
     if sorted(order) != rising or size > len(order):
-        raise ValueError(f"$BYTEORD {byte_order[:20]!r} is not an order of {size} bytes")
+        raise InputError(f"$BYTEORD {byte_order[:20]!r} is not an order of {size} bytes")
     return [rank for rank in order if rank < size]
 
 
@@ -122,7 +123,7 @@ def packed_events(
 ) -> Iterator[np.ndarray]:
     """Integers whose widths are not whole bytes, packed end to end."""
     if any(p.kind != "I" for p in parameters):
-        raise ValueError("it mixes floats with integers that are not whole bytes")
+        raise InputError("it mixes floats with integers that are not whole bytes")
     little = significance(byte_order, 2) == [0, 1]
     ends = np.cumsum([p.bits for p in parameters])
     step = 8 * rows_per_chunk(8 * ends[-1])

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from ammd.clouds import rows_per_chunk
+from ammd.data.clouds import rows_per_chunk
+from ammd.errors import InputError
 from ammd.io.faults import quoted, require_distinct
 from ammd.io.formats import delimited, numbers
 from ammd.io.names import Channel
@@ -35,7 +36,7 @@ class TableSource(Source):
         require_distinct(self.name, columns)
         self._columns, self._numeric = list(columns), np.flatnonzero(numeric).tolist()
         if not self._numeric:
-            raise ValueError(f"{self.name} has no column of numbers. Its columns are {quoted(columns)}.")
+            raise InputError(f"{self.name} has no column of numbers. Its columns are {quoted(columns)}.")
         # FlowJo heads a column "detector :: marker".
         self.channels = tuple(Channel(*columns[index].split(" :: ", 1)) for index in self._numeric)
         self.annotation_columns = tuple(column for column in columns if column)
@@ -69,7 +70,7 @@ class TableSource(Source):
             yield
         except (pa.ArrowException, OSError) as error:
             reason = re.sub(r"Row #(\d+)", r"line \1", str(error).removeprefix("CSV parse error: "))
-            raise ValueError(f"{self.name} cannot be read: {reason[:300]}") from None
+            raise InputError(f"{self.name} cannot be read: {reason[:300]}") from None
 
 
 class TextSource(TableSource):
@@ -109,7 +110,7 @@ class TextSource(TableSource):
             yield np.column_stack([self._numbers(batch, i, start, decimal or ".") for i in self._numeric])
             start, labels = start + len(batch), batch.column(0)
         if start > 1 and _SUMMARY.fullmatch(last := labels[-1].as_py()) and last not in labels[:-1].tolist():
-            raise ValueError(f"The last row of {self.name}, {last!r}, sums up the others. Remove it.")
+            raise InputError(f"The last row of {self.name}, {last!r}, sums up the others. Remove it.")
 
     def _decimal_mark(self, batch: pa.RecordBatch) -> str:
         import pyarrow.compute as pc
@@ -146,7 +147,7 @@ class TextSource(TableSource):
         if (values := _cast(text)) is not None:
             return values
         row = next(row for row in range(len(text)) if _cast(text[row : row + 1]) is None)
-        raise ValueError(
+        raise InputError(
             f"{self.name} has {cells[row].as_py()[:40]!r} in {self.place(start + row)}, "
             f"column {self._columns[column]!r}, where a number with a decimal "
             f"{'comma' if decimal == ',' else 'point'} is expected."
@@ -189,12 +190,12 @@ class ParquetSource(TableSource):
         self.path, self.name = path.absolute(), name
         self._parts = _parts(self.path) if path.is_dir() else [self.path]
         if not self._parts:
-            raise ValueError(f"{path} is a folder with no Parquet file. Name the files in it.")
+            raise InputError(f"{path} is a folder with no Parquet file. Name the files in it.")
         with self._arrow_errors():
             schema, *others = map(parquet.read_schema, self._parts)
         for part, other in zip(self._parts[1:], others, strict=True):
             if other.names != schema.names:
-                raise ValueError(f"In {name}, {part.name} and {self._parts[0].name} have different columns.")
+                raise InputError(f"In {name}, {part.name} and {self._parts[0].name} have different columns.")
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
         self._open(

@@ -10,6 +10,7 @@ from typing import Literal
 
 import numpy as np
 
+from ammd.errors import InputError
 from ammd.io import names
 from ammd.io.compensation import Unmixing, read_spillover
 from ammd.io.events import LARGEST, Events
@@ -107,7 +108,7 @@ def choose_channels(sources: Sequence[Source], draft: Panel, options: ReadOption
 def _indices(wanted: Sequence[str] | None, entries: tuple[Entry, ...]) -> set[int | None]:
     found = {name: matching.find_entry(name, entries) for name in as_list(wanted)}
     if unknown := [name for name, index in found.items() if index is None]:
-        raise ValueError(f"No file has {quoted(unknown)}. They have {quoted((e.name for e in entries), 60)}.")
+        raise InputError(f"No file has {quoted(unknown)}. They have {quoted((e.name for e in entries), 60)}.")
     return set(found.values())
 
 

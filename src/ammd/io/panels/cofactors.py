@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ammd.errors import InputError
 from ammd.io import names
 from ammd.io.faults import listed
 from ammd.io.formats.fcs import FcsSource
@@ -92,7 +93,7 @@ def _require_one_scale(samples: Sequence[np.ndarray], sources: Sequence[Source])
     ]
     raw = [source.name for source, top in zip(sources, tops, strict=True) if top >= _RAW_TOP]
     if small and raw and not any(_TRANSFORMED_TOP < top < 4 * _TRANSFORMED_TOP for top in tops):
-        raise ValueError(
+        raise InputError(
             f"The values of {listed(small, 10)} look transformed already, while those of {listed(raw, 3)} "
             "are raw. Export all the files in the same way, or give --cofactor if all are raw."
         )

@@ -7,6 +7,7 @@ import io
 from collections import defaultdict
 from pathlib import Path
 
+from ammd.errors import InputError
 from ammd.io import names
 from ammd.io.faults import Faults
 from ammd.io.formats import cells, numbers
@@ -42,7 +43,7 @@ def read_panel(path: Path) -> Panel:
     """Only the `marker` column is needed: empty cofactors and scales are chosen later."""
     table, faults = cells.read_table(path, ("marker", "antigen")), Faults()
     if table is None or not table.body:
-        raise ValueError(f"The panel file {path.name} needs a column named 'marker', with a row for each.")
+        raise InputError(f"The panel file {path.name} needs a column named 'marker', with a row for each.")
     headings = [_CATALYST.get(heading, heading) for heading in map(names.fold, table.header)]
     rows = [dict(zip(headings, (cell.removeprefix("'") for cell in row), strict=True)) for row in table.body]
     transforms = zip(_numbers(rows, "cofactor", faults), _numbers(rows, "scale", faults), strict=True)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
+from ammd.errors import InputError
 from ammd.io import names
 from ammd.io.faults import Faults, listed, quoted
 from ammd.io.names import Channel
@@ -61,7 +62,7 @@ def positions(entries: tuple[Entry, ...], source: Source) -> tuple[int | None, .
                 indices = sorted(indices, key=lambda index: int(entries[index].name))
             order = {index: position for position, index in enumerate(indices)}
             return tuple(map(order.get, range(len(entries))))
-    raise ValueError(
+    raise InputError(
         f"{source.name} has {len(source.channels)} columns of numbers, but {len(used)} are expected. "
         "Columns with no names are matched by position."
     )

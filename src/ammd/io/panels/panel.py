@@ -10,6 +10,7 @@ from functools import cached_property
 from os import PathLike
 from typing import Any, TypedDict
 
+from ammd.errors import InputError
 from ammd.io import names
 from ammd.io.faults import Faults, listed
 from ammd.io.filters import parse_rule
@@ -134,7 +135,7 @@ class Panel:
             panel = cls(**frozen({**fields, "entries": entries}))
             panel.check()
         except (TypeError, KeyError, AttributeError) as error:
-            raise ValueError(f"The stored panel is damaged: {error!r}.") from None
+            raise InputError(f"The stored panel is damaged: {error!r}.") from None
         return panel
 
     def check(self) -> None:

@@ -1,0 +1,164 @@
+"""The kernel that a cohort shares, fitted to an equal part of each cloud and without the labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ammd.cohort.embedding import Cache, Embeddings, embed_clouds, squared_distances
+from ammd.cohort.fitting import SHARES, Recipe, fit_kernel
+from ammd.cohort.passes import Progress, count_rows, map_clouds
+from ammd.data.clouds import Cloud, Columns, as_cloud, as_clouds, match_columns, shared_columns
+from ammd.data.mapping import FeatureMap
+from ammd.data.shuffle import Shuffle
+from ammd.kernel.compiled import affinities
+from ammd.kernel.definition import Kernel
+
+_POOL_CELLS = 64_000
+_POOL_VALUES = 4_000_000
+_SMALL_POOL = 400
+_SAMPLE_CELLS = 6000
+_MOMENT_CELLS = 24_000
+
+
+@dataclass(frozen=True, eq=False)
+class CohortKernel:
+    """A kernel with two bands. Plain affinities show broad shifts, and shares show rare populations."""
+
+    kernel: Kernel
+    weights: np.ndarray  # (bands, R): w_r of the distance and the witness; they sum to 1
+    columns: Columns | None
+    features: FeatureMap | None = None  # from the user's columns to the kernel's
+
+    @property
+    def markers(self) -> tuple[str, ...]:
+        width = len(self.kernel.scales)
+        return tuple(map(str, self.columns or (f"column {index}" for index in range(width))))
+
+    def match(self, points: Any, name: str = "points") -> Cloud:
+        if self.features:
+            return self.features.apply(as_cloud(points, name))
+        return match_columns(
+            as_cloud(points, name), self.columns, len(self.kernel.scales), "the fitted clouds"
+        )
+
+    def match_all(self, clouds: Any) -> list[Cloud]:
+        return [self.match(cloud) for cloud in as_clouds(clouds)]
+
+    def distances(self, embeddings: Embeddings) -> np.ndarray:
+        """The root of the unbiased AMMD^2, floored at 0."""
+        squares = np.triu(squared_distances(self.weights, embeddings, embeddings), 1)
+        return np.sqrt(np.maximum(squares + squares.T, 0))
+
+
+class Pooled(NamedTuple):
+    """The first cells of each cloud's own random order, mixed."""
+
+    points: np.ndarray
+    owners: np.ndarray  # the position of each one's cloud
+    columns: Columns | None
+    shuffles: list[Shuffle]  # for each cloud
+
+
+class Sample(NamedTuple):
+    """A few thousand of the pooled cells, in random order."""
+
+    points: np.ndarray
+    owners: np.ndarray
+    affinities: np.ndarray  # (n, bands, R)
+
+
+class EmbeddedCohort(NamedTuple):
+    atlas: CohortKernel
+    sample: Sample
+    moments: np.ndarray  # (R, R): the mean product of a pooled cell's shares at two references
+    embeddings: Embeddings
+
+
+def survey(
+    clouds: Sequence[Cloud],
+    recipe: Recipe,
+    *,
+    rng: np.random.Generator,
+    counts: np.ndarray | None = None,
+    pool_limits: np.ndarray | None = None,
+    matched_means: np.ndarray | None = None,
+    progress: Progress | None = None,
+    cache: Cache = None,
+    features: FeatureMap | None = None,
+    device: str | None = None,
+) -> EmbeddedCohort:
+    """Fit the atlas, and embed each cloud in it."""
+    clouds = [features.apply(cloud) for cloud in clouds] if features else clouds
+    pooled = pool_cells(clouds, rng, counts=counts, limits=pool_limits, progress=progress)
+    atlas, sample = fit_atlas(pooled, recipe, rng)
+    embeddings = embed_clouds(
+        atlas.kernel,
+        clouds,
+        shuffles=pooled.shuffles,
+        matched_means=matched_means,
+        progress=progress,
+        cache=cache,
+        device=device,
+    )
+    atlas = replace(atlas, features=features)
+    return EmbeddedCohort(atlas, sample, _moments(atlas.kernel, pooled.points[:_MOMENT_CELLS]), embeddings)
+
+
+def pool_cells(
+    clouds: Sequence[Cloud],
+    rng: np.random.Generator,
+    *,
+    counts: np.ndarray | None = None,
+    limits: np.ndarray | None = None,
+    progress: Progress | None = None,
+) -> Pooled:
+    counts = count_rows(clouds, progress) if counts is None else counts
+    shuffles = [Shuffle.drawn(rng) for _ in clouds]
+    quotas = _quotas(counts, counts if limits is None else limits, clouds[0].n_columns)
+    parts = map_clouds(_first_cells, clouds, shuffles, quotas, stage="Pooling cells", progress=progress)
+    order = rng.permutation(quotas.sum())
+    owners = np.repeat(np.arange(len(clouds)), quotas)
+    return Pooled(np.concatenate(parts)[order], owners[order], shared_columns(clouds), shuffles)
+
+
+def fit_atlas(pooled: Pooled, recipe: Recipe, rng: np.random.Generator) -> tuple[CohortKernel, Sample]:
+    kernel = fit_kernel(pooled.points, pooled.columns, recipe, rng)
+    points = pooled.points[:_SAMPLE_CELLS].copy()
+    sample = Sample(points, pooled.owners[:_SAMPLE_CELLS], affinities(kernel, points))
+    return CohortKernel(kernel, _weights(sample.affinities), pooled.columns), sample
+
+
+def _quotas(counts: np.ndarray, limits: np.ndarray, n_columns: int) -> np.ndarray:
+    """How many cells each cloud gives: as many as any other with the same limit.
+
+    A kernel fits its own pool a little too well. That would give away a cloud's number of cells if much
+    more of some clouds were pooled than of others, so then less is taken from all.
+    """
+    most = max(1, min(_POOL_CELLS, _POOL_VALUES // n_columns) // len(limits))
+    least = -(-_SMALL_POOL // len(limits))
+    halves, sixths = (np.minimum(np.clip(limits // part, least, most), limits) for part in (2, 6))
+    return sixths if np.ptp(np.quantile((halves / counts)[limits > 0], [0.1, 0.9])) > 0.25 else halves
+
+
+def _first_cells(cloud: Cloud, shuffle: Shuffle, size: int) -> np.ndarray:
+    return cloud.take(shuffle.first(size, cloud.n_rows))
+
+
+def _weights(affinities: np.ndarray) -> np.ndarray:
+    """Even within a band, and such that the cohort's mean embedding is equally long in each."""
+    means = affinities.mean(axis=0)
+    weights = np.ones_like(means) / (np.square(means).sum(axis=1, keepdims=True) + 1e-100)
+    return weights / weights.sum()
+
+
+def _moments(kernel: Kernel, points: np.ndarray) -> np.ndarray:
+    shares, total = kernel.with_bands(kernel.bands[SHARES]), np.zeros((len(kernel), len(kernel)))
+    for start in range(0, len(points), 1024):
+        # The small constant keeps products clear of subnormal numbers, which are very slow.
+        values = (affinities(shares, points[start : start + 1024])[:, 0] + 1e-12).astype(np.float32)
+        total += values.T @ values
+    return total / len(points)

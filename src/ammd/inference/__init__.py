@@ -1,1 +1,0 @@
-"""Permutation tests on units that each have an embedding: rows, blocks of rows, or subjects."""

@@ -1,0 +1,1 @@
+"""Tests in which rows, or stretches of a series, are the units."""

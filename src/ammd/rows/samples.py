@@ -1,0 +1,242 @@
+"""Tests of whether two or more samples of rows come from one distribution."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ammd.data.clouds import Cloud, Columns, as_cloud, as_clouds, match_columns, shared_columns
+from ammd.data.features import fit_to_samples, frozen_if_fitted
+from ammd.data.mapping import FeatureMap, held_if_small
+from ammd.errors import InputError
+from ammd.geometry.choice import References
+from ammd.kernel.definition import LowRankCovariances
+from ammd.parallel import single_threaded_blas
+from ammd.rows.blocks import check_sizes
+from ammd.rows.memory import looks_like_series
+from ammd.rows.methods import BASELINES, Settings, run
+from ammd.rows.result import Pair, TestResult
+from ammd.rows.series import Delayed, Stretches
+from ammd.stats.permutation import holm
+from ammd.words import joined
+
+MAX_SAMPLES = 100
+MAX_PAIRED_SAMPLES = 25
+_EXAMPLE_ROWS = 6000
+_EXAMPLE_VALUES = 1 << 21
+_SERIES = (
+    "The rows of {} look like a time series: each is close to the one before. If so, the p-value is far too "
+    "small. Use dependent=True, or --dependent."
+)
+
+Seed = np.random.Generator | int | None
+
+
+def two_sample_test(
+    X: ArrayLike,
+    Y: ArrayLike,
+    *,
+    method: str = "adaptive",
+    references: References = None,
+    covariances: ArrayLike | LowRankCovariances | None = None,
+    n_references: int | None = None,
+    bandwidth: float | None = None,
+    dependent: bool = False,
+    delays: int | Sequence[int] | None = None,
+    period: int | None = None,
+    block_length: int | None = None,
+    features: Any = None,
+    model: Any = None,
+    n_permutations: int = 999,
+    rng: Seed = None,
+) -> TestResult:
+    """Test the null hypothesis that the rows of X and Y are independent draws from one distribution.
+
+    The p-value is exact at any size. The default needs no tuning, does not depend on the columns' units,
+    and takes time linear in the rows and bounded memory.
+
+    Parameters
+    ----------
+    X, Y : arrays, lists or DataFrames of rows
+        A 1-D input is one column. DataFrames are matched by column name.
+    method : {"adaptive", "plain", "spectral", "gaussian", "ks"}
+        "plain" is the squared AMMD under one kernel, and "spectral" weights that kernel's first 16
+        components alike. The baselines are the unbiased Gaussian MMD, whose time is quadratic, and
+        Kolmogorov-Smirnov, summed over 20 projections if there are several columns.
+    references : (R, d) array, ReferenceSet, or one of "spread", "random", "qr", "quadrature"
+        Your own reference points, or the way to choose them. Your own must have been chosen without
+        knowing which row is in which sample.
+    covariances : (R, d, d) array or `LowRankCovariances`, optional
+        Your own covariance at each reference.
+    n_references : int, optional
+        How many references to choose.
+    bandwidth : float, optional
+        Of the Gaussian kernel `exp(-|x - y|^2 / bandwidth^2)`. By default the median distance.
+    dependent : bool
+        The rows of each sample are a stationary time series, in order. Blocks of consecutive rows are
+        permuted, and the p-value is approximate. The next three options imply it.
+    delays : int or list of int, optional
+        Join each row to this many rows before it, or to those at these lags, so that a change in dynamics
+        shows.
+    period : int, optional
+        The rows in one cycle, such as a day. Each block then holds whole cycles.
+    block_length : int, optional
+        By default it is chosen from the series' memory. The result gives it.
+    features : callable, PyTorch module or scikit-learn estimator, optional
+        Compare the features that it gives for each row. An estimator is copied and fitted afresh; one that
+        may learn from labels gets a third of the rows, which the test leaves out.
+    model : callable, PyTorch module or scikit-learn estimator, optional
+        Look only in the directions in which its output changes. An estimator that is not yet fitted is
+        fitted as for `features`.
+    n_permutations : int
+        The smallest p-value is 1 / (n_permutations + 1).
+    rng : numpy.random.Generator or int, optional
+
+    Examples
+    --------
+    >>> x, y = np.random.default_rng(0).normal(size=(2, 300, 4))
+    >>> result = two_sample_test(x, y + [0, 0, 1, 0], rng=0)
+    >>> result.pvalue, result.top_columns[0]
+    (0.001, 'column 2')
+    """
+    settings = Settings(
+        method,
+        n_permutations,
+        references,
+        covariances,
+        n_references,
+        bandwidth,
+        dependent,
+        delays,
+        period,
+        block_length,
+        features,
+        model,
+    )
+    generator = np.random.default_rng(rng)
+    return _test(_prepare(as_clouds({"X": X, "Y": Y}), settings, generator), generator)
+
+
+def k_sample_test(
+    *samples: ArrayLike | Mapping[Any, ArrayLike], rng: Seed = None, **options: Any
+) -> TestResult:
+    """Test the null hypothesis that the rows of all samples are independent draws from one distribution.
+
+    Give the samples one by one, or as one dict that names them. `options` are those of `two_sample_test`,
+    without the baselines. The result's `pairs` say which samples differ: each pair is tested on its own
+    rows, and Holm's method adjusts for their number.
+
+    Examples
+    --------
+    >>> x, y, z = np.random.default_rng(0).normal(size=(3, 200, 2))
+    >>> result = k_sample_test({"x": x, "y": y, "z": z + 1}, rng=0)
+    >>> [(pair.first, pair.second) for pair in result.pairs if pair.pvalue_adjusted <= 0.05]
+    [('x', 'z'), ('y', 'z')]
+    """
+    settings, generator = Settings(**options), np.random.default_rng(rng)
+    named: Mapping[Any, Any] = {f"sample {index}": sample for index, sample in enumerate(samples)}
+    if len(samples) == 1 and isinstance(samples[0], Mapping):
+        named = samples[0]
+    if not 2 <= len(named) <= MAX_SAMPLES:
+        raise InputError(
+            f"Give from 2 to {MAX_SAMPLES} samples, one by one or as a dict, not {len(named)}. "
+            "For a cohort, use compare_groups."
+        )
+    if settings.method in BASELINES and len(named) > 2:
+        raise InputError(f"method={settings.method!r} compares only two samples.")
+    prepared = _prepare(as_clouds(named), settings, generator)
+    clouds, result = prepared.clouds, _test(prepared, generator)
+    if len(clouds) == 2:
+        return replace(result, pairs=(Pair(clouds[0].name, clouds[1].name, result.pvalue, result.pvalue),))
+    if len(clouds) > MAX_PAIRED_SAMPLES:
+        note = f"Pairs are tested among at most {MAX_PAIRED_SAMPLES} samples. Try pairwise_distances."
+        return replace(result, notes=(*result.notes, note))
+    settings = replace(prepared.settings, block_length=result.block_length)
+    return replace(result, pairs=_pairs(clouds, settings, generator))
+
+
+class _Prepared(NamedTuple):
+    clouds: Sequence[Cloud]  # the rows and columns that are tested
+    settings: Settings
+    prepare: Callable[[ArrayLike], Cloud] | None  # from the user's columns to those
+    notes: tuple[str, ...]
+
+
+def _prepare(clouds: Sequence[Cloud], settings: Settings, rng: np.random.Generator) -> _Prepared:
+    check_sizes(clouds)
+    notes, columns, width = [], shared_columns(clouds), clouds[0].n_columns
+    if not settings.in_order and (series := [cloud.name for cloud in clouds if looks_like_series(cloud)]):
+        notes.append(_SERIES.format(joined(series)))
+        warnings.warn(notes[0], stacklevel=3)
+    if settings.lags:
+        clouds = [Delayed(cloud, settings.lags) for cloud in clouds]
+    mapping = None
+    if settings.features is not None:
+        mapping, clouds = fit_to_samples(settings.features, clouds, rng, in_order=settings.in_order)
+        clouds = held_if_small([mapping.apply(cloud) for cloud in clouds])
+        notes.append(mapping.note)
+    if settings.model is not None:
+        model, clouds = fit_to_samples(
+            frozen_if_fitted(settings.model), clouds, rng, in_order=settings.in_order
+        )
+        settings = replace(settings, model=model)
+        notes.append(model.note)
+    check_sizes(clouds)
+    prepare = (
+        partial(_as_tested, columns, width, settings.lags, mapping) if settings.lags or mapping else None
+    )
+    return _Prepared(clouds, settings, prepare, tuple(filter(None, notes)))
+
+
+def _as_tested(
+    columns: Columns | None, width: int, lags: Sequence[int], mapping: FeatureMap | None, points: ArrayLike
+) -> Cloud:
+    cloud = match_columns(as_cloud(points, "points"), columns, width, "the samples")
+    cloud = Delayed(cloud, lags) if lags else cloud
+    return mapping.apply(cloud) if mapping else cloud
+
+
+@single_threaded_blas()
+def _test(prepared: _Prepared, rng: np.random.Generator) -> TestResult:
+    clouds, settings, prepare, notes = prepared
+    width, units = clouds[0].n_columns, settings.units(clouds, rng)
+    size = max(20, min(_EXAMPLE_ROWS, _EXAMPLE_VALUES // width) // len(clouds))
+    examples = tuple(
+        cloud.draw(size, stream) for cloud, stream in zip(clouds, rng.spawn(len(clouds)), strict=True)
+    )
+    statistics, pvalue, scale, locate, battery, fusion = run(clouds, units, examples, settings, rng)
+    columns = shared_columns(clouds) or [f"column {index}" for index in range(width)]
+    return TestResult(
+        statistic=float(statistics[0]),
+        pvalue=pvalue,
+        null_distribution=statistics[1:],
+        method=settings.method,
+        scale=scale,
+        names=tuple(cloud.name for cloud in clouds),
+        sizes=tuple(cloud.n_rows for cloud in clouds),
+        columns=tuple(map(str, columns)),
+        examples=examples,
+        locate=locate,
+        battery=battery,
+        fusion=fusion,
+        notes=(*notes, *units.notes()) if isinstance(units, Stretches) else notes,
+        block_length=units.length if settings.in_order else None,
+        prepare=prepare,
+    )
+
+
+@single_threaded_blas()
+def _pairs(clouds: Sequence[Cloud], settings: Settings, rng: np.random.Generator) -> tuple[Pair, ...]:
+    pairs = list(combinations(clouds, 2))
+    # Enough relabellings that a p-value can still be small once it is multiplied by the number of pairs.
+    settings = replace(settings, n_permutations=max(settings.n_permutations, 50 * len(pairs) - 1))
+    pvalues = np.array([run(pair, settings.units(pair, rng), (), settings, rng).pvalue for pair in pairs])
+    return tuple(
+        Pair(first.name, second.name, float(p), float(adjusted))
+        for (first, second), p, adjusted in zip(pairs, pvalues, holm(pvalues), strict=True)
+    )

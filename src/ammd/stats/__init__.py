@@ -1,0 +1,1 @@
+"""Statistics that know nothing of rows or cells: permutations, fusion, tails and multiplicity."""

@@ -1,0 +1,64 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from ammd.stats.permutation import adjusted_pvalues, holm, pvalue, relabel
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 1)), min_size=1, max_size=7))
+def test_enumeration_lists_each_labelling_once(units):
+    labels, strata = np.array(units).T
+    design = relabel(labels, strata, n_permutations=999, rng=np.random.default_rng(0))
+    assert design.enumerated
+    assert design.orders[0].tolist() == list(range(len(units)))
+    assert len(np.unique(labels[design.orders], axis=0)) == design.n_distinct
+    assert (strata[design.orders] == strata).all()
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_enumerated_pvalues_equal_scipys(paired, rng):
+    x, y = rng.integers(5, size=(2, 6)) * 0.1 + [[0], [0.1]]
+    signs, strata = np.repeat([1, -1], 6), np.tile(np.arange(6), 2) if paired else None
+    design = relabel(signs, strata, n_permutations=999, rng=rng)
+    statistics = design.evaluate(lambda orders: np.abs(signs[orders] @ np.r_[x, y]))
+    kind = "samples" if paired else "independent"
+    expected = stats.permutation_test(
+        (x, y), lambda a, b: round(abs(a.sum() - b.sum()), 9), permutation_type=kind, alternative="greater"
+    )
+    assert design.n_distinct == (2**6 if paired else math.comb(12, 6))
+    assert pvalue(statistics) == pytest.approx(expected.pvalue)
+
+
+def test_random_orders_are_uniform_within_strata(rng):
+    strata = np.r_[0, 1, 0, 0, np.ones(30, int)]
+    orders = relabel(np.arange(34), strata, n_permutations=6000, rng=rng).orders
+    assert (strata[orders] == strata).all()
+    assert (np.sort(orders, axis=1) == np.arange(34)).all()
+    counts = np.unique(orders[:, [0, 2, 3]], axis=0, return_counts=True)[1]
+    assert len(counts) == 6
+    assert stats.chisquare(counts).pvalue > 0.001
+
+
+def test_the_observed_labelling_and_ties_count():
+    assert pvalue(np.r_[5.0, np.zeros(999)]) == 0.001
+    assert pvalue(np.array([0.1 + 0.2, 0.3, 0.0, 0.0])) == 0.5
+    assert pvalue(np.zeros(10)) == 1
+
+
+def test_step_down_follows_its_definition(rng):
+    statistics = rng.random((200, 5))
+    statistics[0] = [0.9, 0.999, 0.2, 0.97, 0.5]
+    expected, running = np.empty(5), 0
+    for column in np.argsort(-statistics[0]):
+        weaker = statistics[0] <= statistics[0, column]
+        running = max(running, np.mean(statistics[:, weaker].max(axis=1) >= statistics[0, column]))
+        expected[column] = running
+    np.testing.assert_allclose(adjusted_pvalues(statistics), expected)
+
+
+def test_holm():
+    np.testing.assert_allclose(holm(np.array([0.01, 0.04, 0.03, 0.005])), [0.03, 0.06, 0.06, 0.02])
