@@ -3,7 +3,7 @@ from importlib.metadata import version as installed_version
 project = "ammd"
 release = installed_version("ammd")
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
-exclude_patterns = ["_build"]
+exclude_patterns = ["_build", "benchmarks/tables"]
 html_theme = "furo"
 html_show_copyright = False
 default_role = "code"

@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import ammd
-from ammd import clouds
+from ammd.data import clouds
 from ammd.data.clouds import as_cloud, as_clouds
 from ammd.data.features import _Remainder, fit_to_cohort, fit_to_samples
 

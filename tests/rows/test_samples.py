@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import ammd
-from ammd import clouds
+from ammd.data import clouds
 from ammd.rows.methods import METHODS
 
 

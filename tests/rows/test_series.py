@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import signal, stats
 
 import ammd
-from ammd import clouds
+from ammd.data import clouds
 from ammd.data.clouds import as_cloud, as_clouds
 from ammd.rows.memory import looks_like_series, measure_memory, neighbour_correlation
 from ammd.rows.series import Delayed, Stretches
