@@ -15,12 +15,14 @@ from ammd.simulate import COFACTOR, simulate_marrow
 
 def test_squared_distances_estimate_the_u_statistic(rng):
     clouds = [rng.normal(0, 1, (n, 2)) for n in (40, 60, 3000)]
-    atlas = CloudEmbedding(rng=0).fit(clouds).atlas_
-    x, y = ((dense.affinities(atlas.kernel, c) * atlas.weights**0.5).reshape(len(c), -1) for c in clouds[:2])
+    fitted = CloudEmbedding(rng=0).fit(clouds).kernel_
+    x, y = (
+        (dense.affinities(fitted.kernel, c) * fitted.weights**0.5).reshape(len(c), -1) for c in clouds[:2]
+    )
     within = [((v @ v.T).sum() - np.square(v).sum()) / (len(v) * (len(v) - 1)) for v in (x, y)]
     unbiased, biased = sum(within) - 2 * (x @ y.T).mean(), np.square(x.mean(axis=0) - y.mean(axis=0)).sum()
-    embeddings = embed_clouds(atlas.kernel, atlas.match_all(clouds))
-    found = squared_distances(atlas.weights, embeddings, embeddings)[0, 1]
+    embeddings = embed_clouds(fitted.kernel, fitted.match_all(clouds))[0]
+    found = squared_distances(fitted.weights, embeddings, embeddings)[0, 1]
     assert abs(found - unbiased) < 0.15 * (biased - unbiased)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import tracemalloc
+from dataclasses import dataclass
 
 import joblib
 import numpy as np
@@ -9,7 +10,8 @@ import pytest
 
 import ammd
 from ammd.cohort import embedding
-from ammd.data.clouds import ArrayCloud, Cloud
+from ammd.data.clouds import ArrayCloud, Cloud, as_clouds
+from ammd.data.shuffle import Shuffle
 from ammd.io import open_cohort
 from ammd.simulate import simulate_marrow, write_cohort, write_marrow
 
@@ -33,13 +35,13 @@ def study_of(sheet, regroup=slice(None), **options):
 @pytest.fixture
 def embedded(monkeypatch):
     """The names of the clouds that have been embedded, and not served from a cache."""
-    names, compute = [], embedding._block_sums
+    names, compute = [], embedding._summarise
 
     def counting(*arguments):
         names.extend(argument.name for argument in arguments if isinstance(argument, Cloud))
         return compute(*arguments)
 
-    monkeypatch.setattr(embedding, "_block_sums", counting)
+    monkeypatch.setattr(embedding, "_summarise", counting)
     return names
 
 
@@ -154,3 +156,27 @@ def test_a_cluster_gives_the_local_results_when_a_worker_is_killed_midway(sheet,
     assert_same(from_files, study_of(sheet))
     for study in remote, lazy:
         assert_same(study, ammd.compare_groups(clouds, cohort.groups.to_numpy(), rng=0))
+
+
+@dataclass(frozen=True)
+class Above:
+    thresholds: np.ndarray
+
+    def sums(self, points, units, n_units):
+        return np.array([(points[units == unit] > self.thresholds).sum(axis=0) for unit in range(n_units)])
+
+
+def test_a_family_is_summed_over_all_cells_and_over_the_matched_ones(rng, tmp_path, monkeypatch):
+    monkeypatch.setattr("ammd.data.clouds.CHUNK_VALUES", 300)
+    arrays, matched = [rng.normal(size=(n, 3)) for n in (457, 211)], np.array([123, 211])
+    shuffles = [Shuffle.drawn(rng) for _ in arrays]
+    for threshold in 0.0, 1.0, 0.0:  # the cache must tell the families apart
+        families = {"above": Above(np.full(3, threshold))}
+        sums = embedding.sum_families(
+            as_clouds(arrays), families, shuffles=shuffles, matched_counts=matched, cache=tmp_path
+        )["above"]
+        for k, array in enumerate(arrays):
+            first = array[shuffles[k].first(matched[k], len(array))]
+            np.testing.assert_array_equal(sums.all_cells[k], (array > threshold).sum(axis=0))
+            np.testing.assert_array_equal(sums.matched[k], (first > threshold).sum(axis=0))
+    assert len(list(tmp_path.iterdir())) == 4

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from ammd.cohort.compare import compare_groups
 from ammd.cohort.embedding import Cache, embed_clouds
 from ammd.cohort.fitting import Recipe
-from ammd.cohort.kernel import fit_atlas, pool_cells
+from ammd.cohort.kernel import fit_cohort_kernel, pool_cells
 from ammd.cohort.labels import column
 from ammd.cohort.results import Prediction
 from ammd.data.clouds import as_clouds
@@ -85,15 +85,15 @@ class CloudEmbedding(TransformerMixin, _OverClouds):
         if self.features is not None:
             mapping = fit_to_cohort(self.features, clouds, rng)[0]
             clouds = [mapping.apply(cloud) for cloud in clouds]
-        self.atlas_ = replace(fit_atlas(pool_cells(clouds, rng), recipe, rng)[0], features=mapping)
-        self.references_, self.weights_ = self.atlas_.kernel.references, self.atlas_.weights.ravel()
+        self.kernel_ = replace(fit_cohort_kernel(pool_cells(clouds, rng), recipe, rng), features=mapping)
+        self.references_, self.weights_ = self.kernel_.kernel.references, self.kernel_.weights.ravel()
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         """An array with shape (clouds, 2R). Each row depends on its own cloud alone."""
         check_is_fitted(self)
-        clouds = self.atlas_.match_all(X)
-        means = embed_clouds(self.atlas_.kernel, clouds, cache=self.cache, device=self.device).means
+        clouds = self.kernel_.match_all(X)
+        means = embed_clouds(self.kernel_.kernel, clouds, cache=self.cache, device=self.device)[0].means
         return means.reshape(len(means), -1)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

@@ -2,26 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ammd.cohort.embedding import Cache, Embeddings, embed_clouds, squared_distances
+from ammd.cohort.embedding import (
+    Cache,
+    Embeddings,
+    Family,
+    FamilySums,
+    embed_clouds,
+    squared_distances,
+    sum_families,
+)
 from ammd.cohort.fitting import SHARES, Recipe, fit_kernel
 from ammd.cohort.passes import Progress, count_rows, map_clouds
-from ammd.data.clouds import Cloud, Columns, as_cloud, as_clouds, match_columns, shared_columns
+from ammd.data.clouds import ArrayCloud, Cloud, Columns, as_cloud, as_clouds, match_columns, shared_columns
 from ammd.data.mapping import FeatureMap
 from ammd.data.shuffle import Shuffle
-from ammd.kernel.compiled import affinities
+from ammd.kernel.compiled import affinities, embed
 from ammd.kernel.definition import Kernel
 
 _POOL_CELLS = 64_000
 _POOL_VALUES = 4_000_000
 _SMALL_POOL = 400
-_SAMPLE_CELLS = 6000
-_MOMENT_CELLS = 24_000
+_PREVIEW_CELLS = 6000
+_PRODUCT_CELLS = 24_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +63,7 @@ class CohortKernel:
         return np.sqrt(np.maximum(squares + squares.T, 0))
 
 
-class Pooled(NamedTuple):
+class PooledCells(NamedTuple):
     """The first cells of each cloud's own random order, mixed."""
 
     points: np.ndarray
@@ -63,7 +72,7 @@ class Pooled(NamedTuple):
     shuffles: list[Shuffle]  # for each cloud
 
 
-class Sample(NamedTuple):
+class PreviewCells(NamedTuple):
     """A few thousand of the pooled cells, in random order."""
 
     points: np.ndarray
@@ -71,41 +80,103 @@ class Sample(NamedTuple):
     affinities: np.ndarray  # (n, bands, R)
 
 
-class EmbeddedCohort(NamedTuple):
-    atlas: CohortKernel
-    sample: Sample
-    moments: np.ndarray  # (R, R): the mean product of a pooled cell's shares at two references
+FitFamilies = Callable[[PooledCells, CohortKernel, np.random.Generator], Mapping[str, Family]]
+
+
+@dataclass(frozen=True, eq=False)
+class EmbeddedCohort:
+    """All that is known of a cohort's cells once each cloud has been read. None of it has seen the labels."""
+
+    cohort_kernel: CohortKernel
+    pool: PooledCells
+    counts: np.ndarray  # (K,): each cloud's cells
+    matched_counts: np.ndarray  # (K,): how many of them the matched sums cover
     embeddings: Embeddings
+    families: Mapping[str, Family]
+    sums: Mapping[str, FamilySums]
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.cohort_kernel.kernel
+
+    @property
+    def markers(self) -> tuple[str, ...]:
+        return self.cohort_kernel.markers
+
+    @cached_property
+    def preview(self) -> PreviewCells:
+        points = self.pool.points[:_PREVIEW_CELLS]
+        return PreviewCells(points, self.pool.owners[:_PREVIEW_CELLS], affinities(self.kernel, points))
+
+    @cached_property
+    def share_products(self) -> np.ndarray:
+        """The mean product of a pooled cell's shares at two references, with shape (R, R)."""
+        return _share_products(self.kernel, self.pool.points[:_PRODUCT_CELLS])
+
+    def sum_families(
+        self,
+        clouds: Sequence[Cloud],
+        families: Mapping[str, Family],
+        *,
+        progress: Progress | None = None,
+        cache: Cache = None,
+    ) -> dict[str, FamilySums]:
+        """Read the same clouds again for further families, with the same cells matched."""
+        return sum_families(
+            self.cohort_kernel.match_all(clouds),
+            families,
+            shuffles=self.pool.shuffles,
+            matched_counts=self.matched_counts,
+            progress=progress,
+            cache=cache,
+        )
+
+    # Old names, until their callers have moved.
+    atlas = property(lambda self: self.cohort_kernel)
+    sample = property(lambda self: self.preview)
+    moments = property(lambda self: self.share_products)
+
+    def __iter__(self) -> Any:
+        return iter((self.cohort_kernel, self.embeddings))
 
 
-def survey(
+def survey(*args: Any, matched_means: Any = None, **options: Any) -> EmbeddedCohort:
+    return embed_cohort(*args, matched_counts=matched_means, **options)
+
+
+def embed_cohort(
     clouds: Sequence[Cloud],
     recipe: Recipe,
     *,
     rng: np.random.Generator,
     counts: np.ndarray | None = None,
     pool_limits: np.ndarray | None = None,
-    matched_means: np.ndarray | None = None,
+    matched_counts: np.ndarray | None = None,
+    fit_families: FitFamilies | None = None,
     progress: Progress | None = None,
     cache: Cache = None,
     features: FeatureMap | None = None,
     device: str | None = None,
 ) -> EmbeddedCohort:
-    """Fit the atlas, and embed each cloud in it."""
+    """Fit the kernel and any further families to a pool of the cells, and read each cloud once for them."""
     clouds = [features.apply(cloud) for cloud in clouds] if features else clouds
-    pooled = pool_cells(clouds, rng, counts=counts, limits=pool_limits, progress=progress)
-    atlas, sample = fit_atlas(pooled, recipe, rng)
-    embeddings = embed_clouds(
-        atlas.kernel,
+    counts = count_rows(clouds, progress) if counts is None else counts
+    matched_counts = np.zeros_like(counts) if matched_counts is None else matched_counts
+    pool = pool_cells(clouds, rng, counts=counts, limits=pool_limits, progress=progress)
+    cohort_kernel = fit_cohort_kernel(pool, recipe, rng)
+    families = {} if fit_families is None else fit_families(pool, cohort_kernel, rng)
+    embeddings, sums = embed_clouds(
+        cohort_kernel.kernel,
         clouds,
-        shuffles=pooled.shuffles,
-        matched_means=matched_means,
+        families,
+        shuffles=pool.shuffles,
+        matched_counts=matched_counts,
         progress=progress,
         cache=cache,
         device=device,
     )
-    atlas = replace(atlas, features=features)
-    return EmbeddedCohort(atlas, sample, _moments(atlas.kernel, pooled.points[:_MOMENT_CELLS]), embeddings)
+    cohort_kernel = replace(cohort_kernel, features=features)
+    return EmbeddedCohort(cohort_kernel, pool, counts, matched_counts, embeddings, families, sums)
 
 
 def pool_cells(
@@ -115,21 +186,20 @@ def pool_cells(
     counts: np.ndarray | None = None,
     limits: np.ndarray | None = None,
     progress: Progress | None = None,
-) -> Pooled:
+) -> PooledCells:
     counts = count_rows(clouds, progress) if counts is None else counts
     shuffles = [Shuffle.drawn(rng) for _ in clouds]
     quotas = _quotas(counts, counts if limits is None else limits, clouds[0].n_columns)
     parts = map_clouds(_first_cells, clouds, shuffles, quotas, stage="Pooling cells", progress=progress)
     order = rng.permutation(quotas.sum())
     owners = np.repeat(np.arange(len(clouds)), quotas)
-    return Pooled(np.concatenate(parts)[order], owners[order], shared_columns(clouds), shuffles)
+    return PooledCells(np.concatenate(parts)[order], owners[order], shared_columns(clouds), shuffles)
 
 
-def fit_atlas(pooled: Pooled, recipe: Recipe, rng: np.random.Generator) -> tuple[CohortKernel, Sample]:
-    kernel = fit_kernel(pooled.points, pooled.columns, recipe, rng)
-    points = pooled.points[:_SAMPLE_CELLS].copy()
-    sample = Sample(points, pooled.owners[:_SAMPLE_CELLS], affinities(kernel, points))
-    return CohortKernel(kernel, _weights(sample.affinities), pooled.columns), sample
+def fit_cohort_kernel(pool: PooledCells, recipe: Recipe, rng: np.random.Generator) -> CohortKernel:
+    kernel = fit_kernel(pool.points, pool.columns, recipe, rng)
+    means = embed(kernel, ArrayCloud(pool.points[:_PREVIEW_CELLS], "the pool"))
+    return CohortKernel(kernel, _weights(means), pool.columns)
 
 
 def _quotas(counts: np.ndarray, limits: np.ndarray, n_columns: int) -> np.ndarray:
@@ -148,14 +218,13 @@ def _first_cells(cloud: Cloud, shuffle: Shuffle, size: int) -> np.ndarray:
     return cloud.take(shuffle.first(size, cloud.n_rows))
 
 
-def _weights(affinities: np.ndarray) -> np.ndarray:
+def _weights(means: np.ndarray) -> np.ndarray:
     """Even within a band, and such that the cohort's mean embedding is equally long in each."""
-    means = affinities.mean(axis=0)
     weights = np.ones_like(means) / (np.square(means).sum(axis=1, keepdims=True) + 1e-100)
     return weights / weights.sum()
 
 
-def _moments(kernel: Kernel, points: np.ndarray) -> np.ndarray:
+def _share_products(kernel: Kernel, points: np.ndarray) -> np.ndarray:
     shares, total = kernel.with_bands(kernel.bands[SHARES]), np.zeros((len(kernel), len(kernel)))
     for start in range(0, len(points), 1024):
         # The small constant keeps products clear of subnormal numbers, which are very slow.

@@ -45,7 +45,7 @@ class CohortModel:
     ) -> Prediction:
         """Score a list or dict of clouds. Each one's result does not depend on the others."""
         clouds = self.atlas.match_all(clouds)
-        embeddings = embed_clouds(self.atlas.kernel, clouds, progress=progress, cache=cache, device=device)
+        embeddings = embed_clouds(self.atlas.kernel, clouds, progress=progress, cache=cache, device=device)[0]
         values, rule = features(embeddings, self.floor), self.rule
         scores = rule.scores(values)
         second, best = np.argsort(scores, axis=1, kind="stable")[:, -2:].T
