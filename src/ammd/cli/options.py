@@ -22,6 +22,9 @@ Permutations = Annotated[
 Sample = Annotated[
     str | None, Option(metavar="COL", help="Column that names the samples, in one .h5ad or long table.")
 ]
+Sheet = Annotated[
+    Path | None, Option(metavar="FILE", help="Sample sheet to join to a long table, an .h5ad or a folder.")
+]
 
 PanelFile = Annotated[Path | None, _reading("--panel", metavar="CSV", help="Panel file from ammd inspect.")]
 Markers = Annotated[
@@ -42,17 +45,44 @@ Keep = Annotated[
 Obsm = Annotated[str | None, _reading(metavar="KEY", help="AnnData: use this entry of obsm.")]
 Layer = Annotated[str | None, _reading(metavar="KEY", help="AnnData: use this layer.")]
 Dataset = Annotated[int | None, _reading(metavar="N", help="FCS: the data set to read, counted from 1.")]
+Roles = Annotated[
+    list[str] | None,
+    _reading(
+        "--role",
+        metavar="NAME=ROLE",
+        help="Settle a channel's role: marker, scatter, barcode, viability, DNA, beads, time or other.",
+    ),
+]
+Counts = Annotated[
+    bool | None,
+    _reading("--counts/--no-counts", help="Whether the values are raw RNA counts, to normalise and reduce."),
+]
+Separator = Annotated[str | None, _reading(metavar="CHAR", help="What separates the cells: ',', ';' or tab.")]
+Decimal = Annotated[str | None, _reading(metavar="CHAR", help="The decimal mark: '.' or ','.")]
+Header = Annotated[int | None, _reading(metavar="LINE", help="The line of the column names; 0 for none.")]
+Tab = Annotated[str | None, _reading(metavar="NAME", help="The workbook's tab that holds the sample sheet.")]
+Kinds = Annotated[
+    list[str] | None,
+    _reading("--kind", metavar="COL=KIND", help="Read a column as a number, category, time or identifier."),
+]
 
 _READ_OPTIONS: dict[str, Any] = {
     "panel": PanelFile,
     "markers": Markers,
     "exclude": Exclude,
     "keep": Keep,
+    "kinds": Kinds,
+    "separator": Separator,
+    "decimal": Decimal,
+    "header": Header,
+    "tab": Tab,
+    "roles": Roles,
     "cofactor": Cofactor,
     "compensation": Compensation,
     "cytometry": Cytometry,
     "obsm": Obsm,
     "layer": Layer,
+    "counts": Counts,
     "dataset": Dataset,
 }
 

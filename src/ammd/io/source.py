@@ -36,6 +36,11 @@ class Source(ABC):
     named = True  # False where the columns have no names, and so are matched by position
     annotation_columns: tuple[str, ...] = ()  # what `annotations` can give
     text_columns: tuple[str, ...] = ()
+    left_out: Mapping[str, str] = {}  # the columns, channels or not, that are no measurements, and why
+    faults: Mapping[str, str] = {}  # the channels that cannot be read, and why
+    levels: Mapping[str, Mapping[float, str]] = {}  # these three are as for a `Cloud`
+    may_have_gaps = False
+    float32_columns: frozenset[str] = frozenset()
     notes: tuple[str, ...] = ()
     acquisition: Mapping[str, str] = {}
     spillover = ""  # as the FCS keyword holds it
@@ -109,6 +114,8 @@ class Subset(Source):
         self.name, self.path = f"sample {sample!r} of {whole.name}", whole.path
         self.channels, self.named, self.notes = whole.channels, whole.named, whole.notes
         self.annotation_columns, self.text_columns = whole.annotation_columns, whole.text_columns
+        self.left_out, self.faults, self.levels = whole.left_out, whole.faults, whole.levels
+        self.may_have_gaps, self.float32_columns = whole.may_have_gaps, whole.float32_columns
         self._start = int(rows[0])
         self._rows = None if rows[-1] - rows[0] + 1 == len(rows) else rows
 

@@ -4,31 +4,15 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from os import PathLike
-from typing import Any, TypedDict
+from typing import Any
 
 from ammd.errors import InputError
 from ammd.io import names
 from ammd.io.faults import Faults, listed
 from ammd.io.filters import parse_rule
-
-
-class ReadOptions(TypedDict, total=False):
-    """The keywords of every reader. Each overrides the panel, and None leaves the choice to it."""
-
-    panel: Panel | Mapping[str, Any] | str | PathLike[str] | None
-    markers: Sequence[str] | None
-    exclude: Sequence[str] | None
-    cofactor: float | None
-    cytometry: bool | None
-    compensation: str | PathLike[str] | None
-    keep: Sequence[str] | None
-    obsm: str | None
-    layer: str | None
-    dataset: int | None
 
 
 @dataclass(frozen=True)
