@@ -1,8 +1,8 @@
 from .cloud import FileCloud as FileCloud
 from .cohort import Cohort as Cohort
 from .cohort import open_cohort as open_cohort
+from .options import ReadOptions as ReadOptions
 from .panels.panel import Panel as Panel
-from .panels.panel import ReadOptions as ReadOptions
 from .quality import Quality as Quality
 from .reading import open_clouds as open_clouds
 from .reading import read_cloud as read_cloud

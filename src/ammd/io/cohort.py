@@ -14,8 +14,9 @@ from ammd.io import names, opening, sheet
 from ammd.io.cloud import FileCloud
 from ammd.io.design import Columns
 from ammd.io.faults import Faults, listed, quoted
+from ammd.io.options import ReadOptions
 from ammd.io.panels.choosing import as_list, draft_panel
-from ammd.io.panels.panel import Panel, ReadOptions
+from ammd.io.panels.panel import Panel
 from ammd.io.reading import open_sources, settle
 from ammd.io.source import Source
 

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, Unpack
 from ammd.io.cohort import list_samples
 from ammd.io.design import Columns
 from ammd.io.faults import Faults, quoted
+from ammd.io.options import ReadOptions
 from ammd.io.panels.choosing import draft_panel
-from ammd.io.panels.panel import Panel, ReadOptions
+from ammd.io.panels.panel import Panel
 from ammd.io.quality import Quality
 from ammd.io.reading import settle
 from ammd.io.source import Source

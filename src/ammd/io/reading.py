@@ -18,9 +18,10 @@ from ammd.io import names
 from ammd.io.cloud import FileCloud
 from ammd.io.faults import Faults
 from ammd.io.opening import is_path, open_source, sample_names, split
+from ammd.io.options import ReadOptions
 from ammd.io.panels import matching
 from ammd.io.panels.choosing import Weighting, as_list, choose_channels, choose_values, draft_panel
-from ammd.io.panels.panel import Panel, ReadOptions
+from ammd.io.panels.panel import Panel
 from ammd.io.quality import non_finite_warning
 from ammd.io.source import Source
 from ammd.parallel import single_threaded_blas, thread_map

@@ -16,11 +16,12 @@ from ammd.io.compensation import Unmixing, read_spillover
 from ammd.io.events import LARGEST, Events
 from ammd.io.faults import Faults, listed, quoted
 from ammd.io.formats.fcs import FcsSource
+from ammd.io.options import ReadOptions
 from ammd.io.panels import matching
 from ammd.io.panels.bookkeeping import without_bookkeeping
 from ammd.io.panels.cofactors import choose_transforms
 from ammd.io.panels.file import read_panel
-from ammd.io.panels.panel import Entry, Panel, ReadOptions
+from ammd.io.panels.panel import Entry, Panel
 from ammd.io.source import Source, evenly_spaced
 
 # What is permuted later gets an equal say: samples in a cohort, rows in a test. One file alone has none.
