@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ammd.data.clouds import Cloud, rows_per_chunk
+from ammd.io.compensation import Unmixing
 from ammd.io.events import Events
 from ammd.io.panels.panel import Entry, Panel
 from ammd.io.quality import Quality, assess
@@ -74,6 +75,19 @@ class FileCloud(_Channels):
 
     def _linear(self, positions: np.ndarray) -> np.ndarray:
         return self.events.checked(positions)
+
+    @property
+    def detectors(self) -> dict[str, str]:
+        """This file's own name ($PnN) for each marker."""
+        return {name: self.source.channels[self.events.found[name]].detector for name in self.columns}
+
+    @property
+    def spillover(self) -> tuple[list[str], np.ndarray] | None:
+        """The detectors and the matrix that are undone in reading: stored = true @ matrix."""
+        if not isinstance(unmixing := self.events.compensation, Unmixing):
+            return None
+        detectors = [self.source.channels[at].detector for at in unmixing.channels]
+        return detectors, np.linalg.inv(unmixing.inverse)
 
     def monitors(self) -> Cloud | None:
         """The same rows in the panel's viability, DNA and bead channels. A non-finite value reads as 0."""

@@ -22,6 +22,17 @@ _METAL = re.compile(
     re.IGNORECASE,
 )
 _COMPENSATED = re.compile(r"^(?:FJ)?Comp[-_.]|^<(?=.+>$)|(?<=.)>$", re.IGNORECASE)  # FlowJo 9 writes <FITC-A>
+# Dyes, and detectors named after a laser, as they stand beside an antibody in a label.
+_DYE = re.compile(
+    r"""(?<![a-z\d])(?:
+        fitc | ecd | amcyan | pc[57](?:\.5)? | vio(?:blue|green) | pac(?:ific)?[ _.]?(?:blue|orange)
+        | (?:pe|apc|percp) (?:[ _./-]? (?:cy[ ]?\d(?:[._-]5)? | h7 | texas[ _.]red | [a-z]+[ _.]?[4-8]\d\d))?
+        | (?:bu?v|bb|af|sb|ef|pb|ko|r[by]|uv|yg|[vbyr] | (?:alexa|e|c|nova)[ ]?fluor\W* | qdot[ ]?) [3-8]\d\d
+        | fl[ ]?\d+
+    )(?![a-z\d])""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_PULSE_ENDING = re.compile(r"(?:[_.-]+[ahw]|[ _.-]*(?:area|height|width))$", re.IGNORECASE)
 
 # Matched against lower-case words with single spaces, metals removed. The first that matches wins.
 _ROLES = {
@@ -104,6 +115,16 @@ def spelling(label: str) -> str:
 def key(name: str) -> str:
     """What two spellings of one channel share: no case, spacing, hyphens, metal or `Comp-` prefix."""
     return fold(_METAL.sub("", _COMPENSATED.sub("", name))) or fold(name)
+
+
+@lru_cache(maxsize=4096)
+def antibody(label: str) -> str:
+    """What is left of a label without its metal, dye and detector: "PD1" of "PD1 Y710-PC5.5-H"."""
+    plain = _COMPENSATED.sub("", label).partition(";")[0]
+    bare = _DYE.sub(" ", _METAL.sub(" ", plain))
+    if bare != plain or _ANTIGEN.search(words(plain)):
+        bare = _PULSE_ENDING.sub("", bare)
+    return " ".join(re.sub(r"\(\s*\)", " ", bare).split()).strip(" _:/*.-")
 
 
 def detector_key(name: str) -> str:

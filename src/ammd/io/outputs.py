@@ -82,7 +82,7 @@ def results_folder(
     """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, so it cannot be the folder for the results.")
-    earlier = _earlier_results(folder)
+    earlier = earlier_results(folder)
     _refuse_foreign(folder, names, earlier)
     if earlier:
         replaced = {(folder / name).resolve() for name in earlier}
@@ -114,7 +114,7 @@ def _scratch(parent: Path) -> Iterator[Path]:
 def _publish(scratch: Path, folder: Path) -> None:
     new, old = scratch / "new", scratch / "old"
     written = {path.relative_to(new).as_posix(): _digest(path) for path in new.rglob("*") if path.is_file()}
-    earlier = _earlier_results(folder)
+    earlier = earlier_results(folder)
     _refuse_foreign(folder, written, earlier)
     # The manifest goes first and lists both runs, so that even a killed run leaves no file unaccounted for.
     _write_manifest(folder, [*earlier.items(), *written.items()])
@@ -141,7 +141,7 @@ def _write_manifest(folder: Path, files: Iterable[tuple[str, str]]) -> None:
     write_file(folder / MANIFEST, json_text({"version": 1, "files": sorted(files)}), is_ours=lambda _: True)
 
 
-def _earlier_results(folder: Path) -> dict[str, str]:
+def earlier_results(folder: Path) -> dict[str, str]:
     """The files in `folder` that are still just as ammd wrote them, with their digests."""
     if not (manifest := folder / MANIFEST).exists():
         return {}

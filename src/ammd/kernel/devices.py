@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from types import ModuleType
 
 import numpy as np
 
@@ -10,12 +11,23 @@ from ammd.kernel import compiled
 from ammd.kernel.definition import Kernel
 
 UnitSums = Callable[[Kernel, np.ndarray, np.ndarray, int], np.ndarray]
+Distances = Callable[[Kernel, np.ndarray], np.ndarray]
 
 
 def summing_on(device: str | None) -> UnitSums:
     """`unit_sums` on a PyTorch device, such as "cuda", or the compiled one for None."""
+    return compiled.unit_sums if device is None else partial(_tensors(device).unit_sums, device=str(device))
+
+
+def distances_on(device: str | None) -> Distances:
+    """`squared_distances` on a PyTorch device, or the compiled one for None."""
     if device is None:
-        return compiled.unit_sums
+        return compiled.squared_distances
+    return partial(_tensors(device).squared_distances, device=str(device))
+
+
+def _tensors(device: str) -> ModuleType:
+    """The kernel in PyTorch, once the device is known to work."""
     try:
         import torch
     except ImportError:
@@ -28,4 +40,4 @@ def summing_on(device: str | None) -> UnitSums:
     except (RuntimeError, AssertionError, ImportError, TypeError) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"PyTorch cannot use the device {device!r}: {reason}") from None
-    return partial(tensors.unit_sums, device=str(device))
+    return tensors

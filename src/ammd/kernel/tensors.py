@@ -75,3 +75,12 @@ def unit_sums(
         for tile in tensors.tiles(members) if len(members) else ():
             total += tensors.affinities(tile).sum(dim=0)
     return sums.cpu().double().numpy()
+
+
+@torch.no_grad()
+def squared_distances(kernel: Kernel, points: np.ndarray, *, device: str) -> np.ndarray:
+    """What `compiled.squared_distances` gives, worked out on a device."""
+    dtype = torch.float32 if torch.device(device).type == "mps" else torch.float64
+    tensors = TensorKernel.of(kernel, dtype=dtype, device=device)
+    tiles = tensors.tiles(torch.tensor(points, dtype=dtype, device=device))
+    return torch.cat([tensors.squared_distances(tile).float() for tile in tiles]).clamp(min=0).cpu().numpy()

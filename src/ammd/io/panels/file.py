@@ -13,9 +13,10 @@ from ammd.io.faults import Faults
 from ammd.io.formats import cells, numbers
 from ammd.io.panels.panel import Entry, Panel
 
-_HEADER = ("marker", "use", "cofactor", "scale", "aliases", "detectors", "role")
-_CATALYST = {"antigen": "marker", "markerclass": "use", "fcscolname": "detectors"}
+_HEADER = ("marker", "use", "cofactor", "scale", "aliases", "detectors", "role", "marker_class")
+_CATALYST = {"antigen": "marker", "fcscolname": "detectors"}
 _YES, _NO = ("yes", "y", "true", "1", "x", "type", "state"), ("no", "n", "false", "0", "", "none")
+_CLASSES = ("type", "state")
 _FORMULA = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
@@ -31,7 +32,7 @@ def panel_text(panel: Panel) -> str:
     for e in panel.entries:
         transform = ["" if value is None else f"{value:.15g}" for value in (e.cofactor, e.scale)]
         spellings = ["|".join(e.aliases), "|".join(e.detectors)]
-        rows.append([e.name, "yes" if e.use else "no", *transform, *spellings, e.role])
+        rows.append([e.name, "yes" if e.use else "no", *transform, *spellings, e.role, e.marker_class])
     text = io.StringIO()
     for row in rows:
         guarded = [f"'{cell}" if cell.startswith(_FORMULA) else cell for cell in row]
@@ -79,14 +80,17 @@ def _entry(row: dict[str, str], cofactor: float | None, scale: float | None, fau
         for column in ("aliases", "detectors")
     )
     name = row["marker"] or next(iter(detectors), "")
-    use = _yes(row.get("use", "yes"), f"'use' for {name}", faults)
+    marker_class = row.get("markerclass", "").casefold()
+    use = _yes(row.get("use", row.get("markerclass", "yes")), f"'use' for {name}", faults)
     if use and not name:
         faults.append("a row that is to be used has no marker.")
     role = names.role(names.Channel(next(iter(detectors), name), name))
     if not use:
         role = row.get("role") or role
         role = "by choice" if role in (names.MARKER, names.SCATTER) else role
-    return Entry(name, use, role, cofactor, scale, aliases, detectors)
+    return Entry(
+        name, use, role, cofactor, scale, aliases, detectors, marker_class if marker_class in _CLASSES else ""
+    )
 
 
 def _yes(text: str, subject: str, faults: Faults) -> bool:

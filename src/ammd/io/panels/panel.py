@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from ammd.errors import InputError
 from ammd.io import names
@@ -26,6 +29,7 @@ class Entry:
     scale: float | None = None
     aliases: tuple[str, ...] = ()
     detectors: tuple[str, ...] = ()
+    marker_class: str = ""  # "type" or "state", where a panel file says so
 
     @property
     def formula(self) -> str:
@@ -57,6 +61,36 @@ class Panel:
     @cached_property
     def markers(self) -> tuple[str, ...]:
         return tuple(entry.name for entry in self.used)
+
+    @property
+    def marker_classes(self) -> dict[str, str]:
+        """Whether a marker tells a cell's "type" or its "state", for the markers of which the panel says."""
+        return {entry.name: entry.marker_class for entry in self.used if entry.marker_class}
+
+    @cached_property
+    def short_names(self) -> dict[str, str]:
+        """For legends: each marker without its dye, metal and detector, unless two would then be alike."""
+        short = {name: names.antibody(name) or name if self.cytometry else name for name in self.markers}
+        uses = Counter(short.values())
+        return {name: brief if uses[brief] == 1 else name for name, brief in short.items()}
+
+    def entry(self, marker: str) -> Entry:
+        """A marker's transform and detectors."""
+        if marker not in self.markers:
+            raise InputError(f"The panel has no marker {marker!r}. It has {listed(self.markers)}.")
+        return self.used[self.markers.index(marker)]
+
+    def to_instrument(self, marker: str, values: ArrayLike) -> np.ndarray:
+        """From a cloud's values back to compensated, linear units, which are those of FlowJo's axes."""
+        entry = self.entry(marker)
+        unscaled = np.asarray(values, np.float64) / (entry.scale or 1)
+        with np.errstate(over="ignore"):
+            return entry.cofactor * np.sinh(unscaled) if entry.cofactor else unscaled
+
+    def from_instrument(self, marker: str, values: ArrayLike) -> np.ndarray:
+        """The inverse of `to_instrument`."""
+        entry, linear = self.entry(marker), np.asarray(values, np.float64)
+        return (entry.scale or 1) * (np.arcsinh(linear / entry.cofactor) if entry.cofactor else linear)
 
     @property
     def monitors(self) -> tuple[str, ...]:
