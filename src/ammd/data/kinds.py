@@ -1,7 +1,37 @@
 """The one place that decides what a column of a table or a sample sheet holds."""
 
+from __future__ import annotations
+
 import hashlib
+import re
 from enum import StrEnum
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ammd.data.numbers import GAPS, NUMBER_GAPS, is_number, unit_of
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+# The patterns of names are searched for in lower-case words with single spaces.
+_IDENTIFIER = re.compile(
+    r"^(unnamed \d+|(index )?level \d+|index|idx|rownames?|row( names?)?|)$|\b(id|uu?id|guid)$|^id\b"
+    r"|\b(row|event|obs|record|order|invoice|ticket|serial|account|transaction|customer|phone)"
+    r" ?(id|idx|index|number|num|no|nr)$|^cell ?(id|idx|index)$"
+)
+# People give these names to row numbers and to measurements alike.
+_COUNTER = re.compile(r"^(x ?1?|v ?1|[01]|n|obs|cell|event|step)$|\b(number|num|no|nr|key|seq|code)$")
+_SHUFFLED_COUNTER = re.compile(r"^(obs|cell|event)$|\b(number|num|no|nr|key|seq|code)$")
+_CLOCK = re.compile(r"^(date|date ?time|time ?stamp)$")
+_MAYBE_CLOCK = re.compile(r"\b(date|day|time|datetime|timestamp|ts|dt|at|on|epoch|created|updated)\b")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = rf"\d{{1,4}}([-/.])\d\d?\2\d{{1,4}}|(19|20)\d\d[-/]\d\d|(\d\d?[-. ]*)?{_MONTH}[-., ]*\d[\d, ]+"
+_TIME = re.compile(rf"({_DATE})([T_, ]+\d\d?:\d\d.*)?|\d\d?:\d\d([:.]\d+)*( ?[ap]m)?", re.IGNORECASE)
+
+_MOST_CODES = 12  # as many as a scale of grades has, such as 0, 1, 2 and 3+
+_INSPECTED = 200  # of a column's different texts
+_NEARLY_ALL = 0.98
 
 
 class Kind(StrEnum):
@@ -19,3 +49,81 @@ def level_code(level: str) -> float:
     Its 48 bits fit a float64 exactly.
     """
     return float(int.from_bytes(hashlib.blake2b(level.encode(), digest_size=6).digest()))
+
+
+def kind_of(name: str, values: np.ndarray | pa.Array | pa.ChunkedArray) -> Kind:
+    """What a column holds, by its name and its values in order. Booleans are categories.
+
+    Text that is mostly numbers is numbers, so that converting it names the odd cell and drops no column.
+    """
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
+        return _kind_of_numbers(name, values.astype(np.float64, copy=False))
+    import pyarrow as pa
+
+    from ammd.data import arrow
+
+    values = arrow.as_array(values)
+    if values.null_count == len(values):
+        return Kind.MISSING
+    if pa.types.is_temporal(values.type) and not pa.types.is_duration(values.type):
+        return Kind.TIME
+    declared = pa.types.is_dictionary(values.type) or pa.types.is_boolean(values.type)
+    if not declared and (numbers := arrow.plain_numbers(values)) is not None:
+        return _kind_of_numbers(name, numbers)
+    texts = arrow.without(arrow.as_text(values), GAPS)
+    distinct = texts.drop_null().unique()
+    few = distinct[:: max(1, len(distinct) // _INSPECTED)].to_pylist()
+    return _kind_of_text(name, few, len(distinct), len(texts) - texts.null_count, declared)
+
+
+def _words(name: str) -> str:
+    name = re.sub(r"^\.\.\.\d+$", "", name)  # what readr puts for no heading
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name).casefold()))
+
+
+def _kind_of_numbers(name: str, values: np.ndarray) -> Kind:
+    values, words = values[~np.isnan(values)], _words(name)
+    if not len(values):
+        return Kind.MISSING
+    if not np.isfinite(values).all():
+        return Kind.NUMBER
+    steps, whole = np.diff(values), (values == np.round(values)).all()
+    rising = len(values) >= 10 and steps.any() and steps.min() >= 0
+    if _CLOCK.search(words) or (words == "time" and rising):
+        return Kind.TIME
+    if _are_instants(values, named=bool(_MAYBE_CLOCK.search(words)), rising=rising):
+        return Kind.TIME
+    if not words or (whole and _IDENTIFIER.search(words)):
+        return Kind.IDENTIFIER
+    if whole and len(values) >= 4:
+        counts_rows = (steps == 1).all() or (_COUNTER.search(words) and steps.min() > 0)
+        if counts_rows or (_SHUFFLED_COUNTER.search(words) and len(np.unique(values)) == len(values) >= 20):
+            return Kind.IDENTIFIER
+    return Kind.NUMBER
+
+
+def _are_instants(values: np.ndarray, *, named: bool, rising: bool) -> bool:
+    """Unix times from 2001 to 2039, in seconds down to nanoseconds, or dates written as 20240105."""
+    low, high = values.min(), values.max()
+    unix = any(1e9 * unit <= low and high < 2.2e9 * unit for unit in (1, 1e3, 1e6, 1e9))
+    return bool((unix and (named or rising)) or (named and low >= 19000101 and high <= 21001231))
+
+
+def _kind_of_text(name: str, few: list[str], n_distinct: int, n_values: int, declared: bool) -> Kind:
+    if not few:
+        return Kind.MISSING
+    if 2 * sum(bool(_TIME.fullmatch(text)) for text in few) > len(few):
+        return Kind.TIME
+    if _IDENTIFIER.search(_words(name)):
+        return Kind.IDENTIFIER
+    if declared:
+        return Kind.CATEGORY
+    numbers = [text for text in few if is_number(text)]
+    others = [text for text in few if text not in NUMBER_GAPS and not is_number(text)]
+    if numbers and not others and len(set(map(unit_of, numbers))) == 1:
+        return Kind.NUMBER
+    fractions = any(re.search(r"[.,]\d", text) for text in numbers)
+    graded = not fractions and n_distinct <= min(_MOST_CODES, n_values / 3)
+    if numbers and len(numbers) >= len(others) and not graded:
+        return Kind.NUMBER
+    return Kind.IDENTIFIER if n_distinct >= max(20, _NEARLY_ALL * n_values) else Kind.CATEGORY
