@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -14,6 +14,7 @@ import numpy as np
 
 from ammd.cohort.cache import Arrays, cached, digest
 from ammd.cohort.passes import Progress, map_clouds
+from ammd.cohort.sampling import estimator
 from ammd.data.clouds import Cloud
 from ammd.data.shuffle import Shuffle
 from ammd.kernel.definition import Kernel
@@ -22,8 +23,8 @@ from ammd.kernel.devices import UnitSums, summing_on
 Cache = str | PathLike[str] | None
 
 _RUNGS = np.concatenate([np.arange(8), (np.arange(8, 16) << np.arange(45)[:, None]).ravel()])
-_NOISE_BLOCKS = 24
-_ONE_ORDER = Shuffle(np.arange(1, 5, dtype=np.uint64))
+ONE_ORDER = Shuffle(np.arange(1, 5, dtype=np.uint64))  # for clouds that are scored one by one
+_KERNEL = ""  # its name among the families
 
 
 def rung_below(counts: np.ndarray | int) -> np.ndarray:
@@ -60,15 +61,20 @@ def embed_clouds(
     *,
     shuffles: Sequence[Shuffle] | None = None,
     matched_counts: np.ndarray | None = None,
+    exact: bool = False,
     progress: Progress | None = None,
     cache: Cache = None,
     device: str | None = None,
 ) -> tuple[Embeddings, dict[str, FamilySums]]:
-    """`matched_counts` says how many of each cloud's first cells, in its shuffle, to sum apart."""
-    families = dict(families or {})
-    plan = _Plan(families, kernel, summing_on(device))
-    arrays = _read(plan, clouds, shuffles, matched_counts, "Embedding", progress, cache)
-    return Embeddings(*(arrays[name] for name in Embeddings._fields)), _family_sums(families, arrays)
+    """`matched_counts` says how many of each cloud's first cells, in its shuffle, to sum apart.
+
+    Families see every cell. Unless `exact`, the kernel sees a stratified sample of a large cloud.
+    """
+    summing_on(device)
+    parts = {_KERNEL: _KernelMeans(kernel, device, exact), **(families or {})}
+    results = _read(parts, clouds, shuffles, matched_counts, "Embedding", progress, cache)
+    embeddings = Embeddings(**results.pop(_KERNEL))
+    return embeddings, {name: FamilySums(**arrays) for name, arrays in results.items()}
 
 
 def sum_families(
@@ -81,88 +87,92 @@ def sum_families(
     cache: Cache = None,
 ) -> dict[str, FamilySums]:
     """As `embed_clouds`, without a kernel."""
-    plan = _Plan(dict(families), None, summing_on(None))
-    arrays = _read(plan, clouds, shuffles, matched_counts, "Counting", progress, cache)
-    return _family_sums(families, arrays)
+    results = _read(families, clouds, shuffles, matched_counts, "Counting", progress, cache)
+    return {name: FamilySums(**arrays) for name, arrays in results.items()}
 
 
-class _Plan(NamedTuple):
-    """What to work out for each cloud."""
-
-    families: dict[str, Family]
-    kernel: Kernel | None
-    unit_sums: UnitSums
-
-    def digest(self) -> str:
-        families = {name: _content(family) for name, family in self.families.items()}
-        return str(joblib.hash(self._replace(families=families), hash_name="sha1"))
+@dataclass(frozen=True)
+class _KernelMeans:
+    kernel: Kernel
+    device: str | None
+    exact: bool
 
 
-def _content(family: Any) -> list[Any]:
-    # Only the fields, since an instance may also hold what it has worked out from them.
-    return [type(family).__qualname__, *(getattr(family, field.name) for field in fields(family))]
+_Parts = Mapping[str, _KernelMeans | Family]
+
+
+class _FamilyTotal:
+    def __init__(self, family: Family, n_matched: int) -> None:
+        self.family, self.n_matched = family, n_matched
+        self.sums = np.zeros((), np.int64)
+
+    def add(self, cells: np.ndarray, ranks: np.ndarray) -> None:
+        self.sums = self.sums + self.family.sums(cells, (ranks >= self.n_matched).astype(np.intp), 2)
+
+    def result(self) -> FamilySums:
+        matched, rest = self.sums
+        return FamilySums(matched + rest, matched)
 
 
 def _read(
-    plan: _Plan,
+    parts: _Parts,
     clouds: Sequence[Cloud],
     shuffles: Sequence[Shuffle] | None,
     matched_counts: np.ndarray | None,
     stage: str,
     progress: Progress | None,
     cache: Cache,
-) -> Arrays:
-    task = partial(_summarise, plan)
+) -> dict[str, Arrays]:
+    """Each part's arrays, with a row for each cloud."""
+    task = partial(_summarise, parts)
     if cache is not None:
-        task = partial(_summarise_once, Path(cache).absolute(), plan.digest(), plan)
+        settings = {name: _digest_of_fields(part) for name, part in parts.items()}
+        task = partial(_summarise_once, Path(cache).absolute(), settings, parts)
     rows = map_clouds(
         task,
         clouds,
-        shuffles or [_ONE_ORDER] * len(clouds),
+        shuffles or [ONE_ORDER] * len(clouds),
         [0] * len(clouds) if matched_counts is None else matched_counts.tolist(),
         stage=stage,
         progress=progress,
     )
-    return {name: np.array([row.pop(name) for row in rows]) for name in list(rows[0])}
+    return {
+        name: {field: np.array([row[name].pop(field) for row in rows]) for field in list(rows[0][name])}
+        for name in parts
+    }
 
 
-def _family_sums(families: Mapping[str, Family], arrays: Arrays) -> dict[str, FamilySums]:
-    return {name: FamilySums(*arrays[f"sums of {name}"].swapaxes(0, 1)) for name in families}
+def _digest_of_fields(part: Any) -> str:
+    # Only the fields, since an instance may also hold what it has worked out from them.
+    content = [type(part).__qualname__, *(getattr(part, field.name) for field in fields(part))]
+    return str(joblib.hash(content, hash_name="sha1"))
 
 
 def _summarise_once(
-    folder: Path, settings: str, plan: _Plan, cloud: Cloud, shuffle: Shuffle, n_matched: int
-) -> Arrays:
+    folder: Path, settings: dict[str, str], parts: _Parts, cloud: Cloud, shuffle: Shuffle, n_matched: int
+) -> dict[str, Arrays]:
     return cached(
         folder,
-        lambda: digest([cloud.fingerprint(), settings, shuffle.keys, str(n_matched)]),
-        partial(_summarise, plan, cloud, shuffle, n_matched),
+        cloud.fingerprint,
+        {name: digest([setting, shuffle.keys, str(n_matched)]) for name, setting in settings.items()},
+        lambda missing: _summarise({name: parts[name] for name in missing}, cloud, shuffle, n_matched),
     )
 
 
-def _summarise(plan: _Plan, cloud: Cloud, shuffle: Shuffle, n_matched: int) -> Arrays:
-    arrays: Arrays = {}
-    edges = np.append(_RUNGS[cloud.n_rows > _RUNGS], cloud.n_rows)
-    sums, start = np.zeros(()), 0
+def _summarise(parts: _Parts, cloud: Cloud, shuffle: Shuffle, n_matched: int) -> dict[str, Arrays]:
+    totals = {
+        name: estimator(part.kernel, summing_on(part.device), cloud.n_rows, n_matched, exact=part.exact)
+        if isinstance(part, _KernelMeans)
+        else _FamilyTotal(part, n_matched)
+        for name, part in parts.items()
+    }
+    start = 0
     for chunk in cloud.chunks():
         ranks = shuffle.ranks(start, start + len(chunk), cloud.n_rows)
         start += len(chunk)
-        unmatched = (ranks >= n_matched).astype(np.intp)
-        for name, family in plan.families.items():
-            part = family.sums(chunk, unmatched, 2)
-            arrays[f"sums of {name}"] = part + arrays.get(f"sums of {name}", 0)
-        if plan.kernel is not None:
-            shifts = np.maximum(np.frexp(ranks)[1] - 4, 0)
-            units = 2 * (8 * shifts + (ranks >> shifts)) + unmatched
-            sums = sums + plan.unit_sums(plan.kernel, chunk, units, 2 * (len(edges) - 1))
-    arrays = {name: np.array([matched + rest, matched]) for name, (matched, rest) in arrays.items()}
-    if plan.kernel is None:
-        return arrays
-    blocks, sizes = (sums[::2] + sums[1::2])[-_NOISE_BLOCKS:], np.diff(edges)[-_NOISE_BLOCKS:, None, None]
-    offsets = blocks - sizes * (blocks.sum(axis=0) / sizes.sum())
-    variances = (np.square(offsets) / sizes).sum(axis=0) / max(len(blocks) - 1, 1)
-    means, matched_means = sums.sum(axis=0) / cloud.n_rows, sums[::2].sum(axis=0) / max(n_matched, 1)
-    return arrays | Embeddings(means, variances / cloud.n_rows, matched_means)._asdict()
+        for total in totals.values():
+            total.add(chunk, ranks)
+    return {name: total.result()._asdict() for name, total in totals.items()}
 
 
 def squared_distances(weights: np.ndarray, first: Embeddings, second: Embeddings) -> np.ndarray:

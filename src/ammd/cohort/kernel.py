@@ -29,6 +29,9 @@ from ammd.kernel.definition import Kernel
 _POOL_CELLS = 64_000
 _POOL_VALUES = 4_000_000
 _SMALL_POOL = 400
+_FIRST_CELLS = 200_000
+_FIRST_CELLS_OF_A_CLOUD = 2000  # its quantiles are then known better than subjects agree on them
+_FIRST_VALUES = 16_000_000
 _PREVIEW_CELLS = 6000
 _PRODUCT_CELLS = 24_000
 
@@ -70,6 +73,7 @@ class PooledCells(NamedTuple):
     owners: np.ndarray  # the position of each one's cloud
     columns: Columns | None
     shuffles: list[Shuffle]  # for each cloud
+    first_cells: list[np.ndarray]  # of each cloud, in its random order: its part of the pool, and more
 
 
 class PreviewCells(NamedTuple):
@@ -190,10 +194,12 @@ def pool_cells(
     counts = count_rows(clouds, progress) if counts is None else counts
     shuffles = [Shuffle.drawn(rng) for _ in clouds]
     quotas = _quotas(counts, counts if limits is None else limits, clouds[0].n_columns)
-    parts = map_clouds(_first_cells, clouds, shuffles, quotas, stage="Pooling cells", progress=progress)
+    sizes = np.maximum(quotas, first_cell_limit(len(clouds), clouds[0].n_columns))
+    first = map_clouds(first_cells, clouds, shuffles, sizes, stage="Pooling cells", progress=progress)
+    parts = [cells[:quota] for cells, quota in zip(first, quotas, strict=True)]
     order = rng.permutation(quotas.sum())
     owners = np.repeat(np.arange(len(clouds)), quotas)
-    return PooledCells(np.concatenate(parts)[order], owners[order], shared_columns(clouds), shuffles)
+    return PooledCells(np.concatenate(parts)[order], owners[order], shared_columns(clouds), shuffles, first)
 
 
 def fit_cohort_kernel(pool: PooledCells, recipe: Recipe, rng: np.random.Generator) -> CohortKernel:
@@ -214,7 +220,13 @@ def _quotas(counts: np.ndarray, limits: np.ndarray, n_columns: int) -> np.ndarra
     return sixths if np.ptp(np.quantile((halves / counts)[limits > 0], [0.1, 0.9])) > 0.25 else halves
 
 
-def _first_cells(cloud: Cloud, shuffle: Shuffle, size: int) -> np.ndarray:
+def first_cell_limit(n_clouds: int, n_columns: int) -> int:
+    """How many of each cloud's cells are kept in memory, for what is worked out from the cells themselves."""
+    wanted = max(_FIRST_CELLS // n_clouds, _FIRST_CELLS_OF_A_CLOUD)
+    return max(1, min(wanted, _FIRST_VALUES // (n_clouds * n_columns)))
+
+
+def first_cells(cloud: Cloud, shuffle: Shuffle, size: int) -> np.ndarray:
     return cloud.take(shuffle.first(size, cloud.n_rows))
 
 

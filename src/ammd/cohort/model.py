@@ -11,6 +11,7 @@ import pandas as pd
 
 from ammd.cohort.embedding import Cache, Embeddings, embed_clouds, noise_squares, squared_distances
 from ammd.cohort.fitting import SHARES
+from ammd.cohort.format1 import embed_in_blocks
 from ammd.cohort.kernel import CohortKernel
 from ammd.cohort.learning import Rule, features, softmax
 from ammd.cohort.network import Spacing
@@ -45,7 +46,7 @@ class CohortModel:
     ) -> Prediction:
         """Score a list or dict of clouds. Each one's result does not depend on the others."""
         clouds = self.atlas.match_all(clouds)
-        embeddings = embed_clouds(self.atlas.kernel, clouds, progress=progress, cache=cache, device=device)[0]
+        embeddings = embed_in_blocks(self.atlas.kernel, clouds, progress, cache, device)
         values, rule = features(embeddings, self.floor), self.rule
         scores = rule.scores(values)
         second, best = np.argsort(scores, axis=1, kind="stable")[:, -2:].T

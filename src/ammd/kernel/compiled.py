@@ -5,12 +5,12 @@ from functools import cache
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ammd.data.clouds import Cloud, as_cloud, match_columns
 from ammd.kernel.definition import Kernel, LowRankCovariances
 from ammd.kernel.simd import VECTOR_BYTES
-from ammd.kernel.tiles import Layout, add_affinities, aligned_zeros, fill_distances
+from ammd.kernel.tiles import Layout, add_affinities, aligned_zeros, fill_distances, fill_nearest
 from ammd.kernel.triangular import invert_lower
 from ammd.parallel import single_threaded_blas, thread_count, thread_map
 
@@ -69,23 +69,26 @@ def _runs() -> tuple[np.ndarray, np.ndarray]:
 
 
 def unit_sums(
-    kernel: Kernel, points: np.ndarray, units: np.ndarray, n_units: int, *, double: bool = False
+    kernel: Kernel, points: np.ndarray, units: np.ndarray, n_units: int, *, double: bool = False, squares: bool = False
 ) -> np.ndarray:
     """Affinities summed over the points of each unit, with shape (n_units, bands, R).
 
-    `units` gives each point's unit, from 0 to n_units - 1, in any order.
+    `units` gives each point's unit, from 0 to n_units - 1, in any order. With `squares`, the bands are
+    followed by as many that sum the squared affinities.
     """
     # NumPy sorts 16-bit integers by radix, several times as fast.
     rows = np.argsort(units.astype(np.int16) if n_units < 1 << 15 else units, kind="stable")
-    return _ordered_sums(kernel, points, rows, units[rows].astype(np.intp, copy=False), n_units, double)
+    units = units[rows].astype(np.intp, copy=False)
+    return _ordered_sums(kernel, points, rows, units, n_units, double, squares)
 
 
 def _ordered_sums(
-    kernel: Kernel, points: np.ndarray, rows: np.ndarray, units: np.ndarray, n_units: int, double: bool
+    kernel: Kernel, points: np.ndarray, rows: np.ndarray, units: np.ndarray, n_units: int, double: bool, squares: bool = False
 ) -> np.ndarray:
     """points[rows[i]] belongs to units[i], which never falls."""
     layout, points = _layout(kernel, double), _readable(points)
-    out = np.zeros((n_units, *layout.sharpness.shape))
+    bands, padded = layout.sharpness.shape
+    out = np.zeros((n_units, 2 * bands if squares else bands, padded))
 
     def add(part: slice) -> None:
         # Moved back to the start of a unit, so that no two threads add to one.
@@ -123,9 +126,19 @@ def squared_distances(kernel: Kernel, points: np.ndarray) -> np.ndarray:
     return out
 
 
-def _readable(points: np.ndarray) -> np.ndarray:
+def nearest_references(kernel: Kernel, points: np.ndarray) -> np.ndarray:
+    """The reference nearest to each point, in scaled columns and but for rounding. Shapes play no part."""
+    if "nearest" not in kernel.packed:
+        kernel.packed["nearest"] = _arrange(Kernel.spherical(kernel.references, kernel.scales), np.float32)
+    layout, out = kernel.packed["nearest"], np.empty(len(points), np.intp)
+    points = _readable(points, np.float32 if points.dtype == np.float32 else np.float64)
+    _share(lambda part: fill_nearest(layout, points[part], out[part]), len(points), layout)
+    return out
+
+
+def _readable(points: np.ndarray, dtype: DTypeLike = np.float64) -> np.ndarray:
     # One array type for every caller, so that the loops are compiled once.
-    view = np.ascontiguousarray(points, dtype=np.float64).view()
+    view = np.ascontiguousarray(points, dtype=dtype).view()
     view.flags.writeable = False
     return view
 
@@ -138,16 +151,18 @@ def _share(work: Callable[[slice], None], n_rows: int, layout: Layout) -> None:
 
 def _layout(kernel: Kernel, double: bool) -> Layout:
     if double not in kernel.packed:
-        kernel.packed[double] = _arrange(kernel, double)
+        kernel.packed[double] = _arrange(kernel, np.float64 if double else None)
     return kernel.packed[double]
 
 
-def _arrange(kernel: Kernel, double: bool) -> Layout:
+def _arrange(kernel: Kernel, dtype: DTypeLike | None) -> Layout:
+    """Without a dtype, the narrowest that is accurate enough."""
     centre = np.median(kernel.references, axis=0)
     references, factors = (kernel.references - centre) * kernel.scales, kernel.factors
     sharpness, offsets, normalised = kernel.band_table()
-    dtype = np.dtype(np.float64 if double or _needs_double(kernel, references, sharpness) else np.float32)
-    lanes = VECTOR_BYTES // dtype.itemsize
+    if dtype is None:
+        dtype = np.float64 if _needs_double(kernel, references, sharpness) else np.float32
+    lanes = VECTOR_BYTES // np.dtype(dtype).itemsize
 
     def padded(table: np.ndarray, fill: float = 0.0) -> np.ndarray:
         out = np.full((len(table), -(-len(kernel) // lanes) * lanes), fill, dtype)

@@ -18,6 +18,8 @@ from ammd.kernel.simd import (
 TILE = 48
 FAR = 1e12  # in scaled units; keeps the squares of outliers finite in float32
 RUN = 32  # points summed in the working precision before they join a float64 total
+NEGLIGIBLE = 1e-18  # keeps squares clear of subnormal numbers, which are very slow
+POSITIONS = 1 << 11  # the most references that `fill_nearest` can tell apart
 
 
 class Layout(NamedTuple):
@@ -88,39 +90,63 @@ def fill_distances(layout: Layout, points: np.ndarray, rows: np.ndarray, out: np
 
 
 @jit
+def fill_nearest(layout: Layout, points: np.ndarray, out: np.ndarray) -> None:
+    """The reference with the least q from each point, for a float32 layout."""
+    tile, distances = _scratch(layout)
+    # Positive floats sort as their bits do. With its position in the last bits, the least names itself.
+    bits, rows, padded = distances.view(np.int32), np.arange(len(points)), layout.offsets.shape[1]
+    positions = np.where(layout.offsets[0] > 0, 2**31 - 1, np.arange(padded)).astype(np.int32)
+    for start in range(0, len(points), TILE):
+        _tile_distances(layout, points, rows[start : start + TILE], tile, distances)
+        for point in range(min(TILE, len(points) - start)):
+            least = np.int32(2**31 - 1)
+            for r in range(padded):
+                least = min(least, np.int32(bits[point, r] & np.int32(-POSITIONS) | positions[r]))
+            out[start + point] = least % POSITIONS
+
+
+@jit
 def add_affinities(
     layout: Layout, points: np.ndarray, rows: np.ndarray, units: np.ndarray, out: np.ndarray
 ) -> None:
-    """Add the affinities of points[rows[i]] to out[units[i]], which has shape (bands, padded R)."""
+    """Add the affinities of points[rows[i]] to out[units[i]], which has shape (bands, padded R).
+
+    If it has twice as many rows, the rest get the squares of the affinities.
+    """
     tile, distances = _scratch(layout)
     sharpness, offsets, real = layout.sharpness, layout.offsets, distances.dtype.type
     bands, padded = sharpness.shape
-    values = aligned_zeros(padded, layout.weights)
-    sums, run = aligned_zeros(bands * padded, layout.weights).reshape(bands, padded), 0
+    values, n_sums = aligned_zeros(padded, layout.weights), out.shape[1]
+    sums, run = aligned_zeros(n_sums * padded, layout.weights).reshape(n_sums, padded), 0
     for index in range(len(rows)):
         point = index % TILE
         if point == 0:
             _tile_distances(layout, points, rows[index : index + TILE], tile, distances)
         for band in range(bands):
-            if not layout.normalised[band]:
+            scale = real(1)
+            if layout.normalised[band]:
+                least, total = real(3e38), real(0)
                 for r in range(padded):
-                    sums[band, r] += exp2_negative(
-                        sharpness[band, r] * distances[point, r] + offsets[band, r]
-                    )
-                continue
-            least, total = real(3e38), real(0)
-            for r in range(padded):
-                values[r] = sharpness[band, r] * distances[point, r] + offsets[band, r]
-                least = smaller(least, values[r])
-            for r in range(padded):
-                values[r] = exp2_negative(values[r] - least)
-                total += values[r]
-            for r in range(padded):
-                sums[band, r] += values[r] * (real(1) / total)
+                    values[r] = sharpness[band, r] * distances[point, r] + offsets[band, r]
+                    least = smaller(least, values[r])
+                for r in range(padded):
+                    values[r] = exp2_negative(values[r] - least)
+                    total += values[r]
+                scale /= total
+                for r in range(padded):
+                    sums[band, r] += values[r] * scale
+            else:
+                for r in range(padded):
+                    values[r] = exp2_negative(sharpness[band, r] * distances[point, r] + offsets[band, r])
+                    sums[band, r] += values[r]
+            if n_sums > bands:
+                for r in range(padded):
+                    value = values[r] * scale + real(NEGLIGIBLE)
+                    sums[bands + band, r] += value * value
         run, unit = run + 1, units[index]
         if run == RUN or index + 1 == len(rows) or units[index + 1] != unit:
             run = 0
-            for band in range(bands):
+            for row in range(n_sums):
                 for r in range(padded):
-                    out[unit, band, r] += sums[band, r]
-                    sums[band, r] = 0
+                    out[unit, row, r] += sums[row, r]
+                    sums[row, r] = 0

@@ -1,0 +1,70 @@
+"""The stratified estimate of a large cloud's embedding, against the dense kernel."""
+
+import numpy as np
+import pytest
+
+from ammd.cohort import sampling
+from ammd.cohort.embedding import embed_clouds
+from ammd.cohort.fitting import Recipe
+from ammd.cohort.kernel import fit_cohort_kernel, pool_cells
+from ammd.data.clouds import as_clouds
+from ammd.data.shuffle import Shuffle
+from ammd.kernel import compiled, dense
+
+
+@pytest.fixture
+def few_first_cells(monkeypatch):
+    monkeypatch.setattr(sampling, "_FIRST_CELLS", (400, 400))
+    monkeypatch.setattr(sampling, "_FIRST_CELLS_PER_QUOTA", 20)
+
+
+@pytest.fixture
+def cells(rng):
+    """Heavy tails with no clusters, and a population of 15 cells apart from them."""
+    return rng.permutation(np.vstack([rng.standard_t(6, (6000, 5)), rng.normal(15, 0.3, (15, 5))]))
+
+
+@pytest.fixture
+def kernel(cells, rng):
+    references = np.vstack([cells[np.abs(cells).max(axis=1) < 9][:29], np.full(5, 15)])
+    return fit_cohort_kernel(pool_cells(as_clouds([cells]), rng), Recipe(references=references), rng).kernel
+
+
+def test_a_small_cloud_has_the_dense_means_and_their_variances(kernel, cells):
+    values = dense.affinities(kernel, cells)
+    embeddings = embed_clouds(kernel, as_clouds([cells]))[0]
+    np.testing.assert_allclose(embeddings.means[0], values.mean(axis=0), rtol=1e-4)
+    np.testing.assert_allclose(embeddings.noise[0], values.var(axis=0, ddof=1) / len(cells), rtol=1e-3)
+
+
+def test_the_estimate_is_unbiased_and_errs_by_its_stated_noise(few_first_cells, kernel, cells, rng):
+    values, runs = dense.affinities(kernel, cells), 200
+    shuffles = [Shuffle.drawn(rng) for _ in range(runs)]
+    embeddings = embed_clouds(kernel, as_clouds([cells] * runs), shuffles=shuffles)[0]
+    errors = embeddings.means - values.mean(axis=0)
+    added = embeddings.noise.mean(axis=0) - values.var(axis=0) / len(cells)
+    assert np.abs(errors.mean(axis=0) / np.sqrt(added / runs))[:, :-1].max() < 4
+    np.testing.assert_allclose(errors.var(axis=0).sum(axis=1), added.sum(axis=1), rtol=0.15)
+    # The rare population is evaluated whole.
+    np.testing.assert_allclose(embeddings.means[:, 1, -1], values[:, 1, -1].mean(), rtol=0.02)
+
+
+@pytest.mark.parametrize("n_matched", [150, 400, 2345])
+def test_the_matched_means_are_those_of_a_cloud_with_no_other_cells(few_first_cells, kernel, cells, rng, n_matched):
+    ranks = rng.permutation(len(cells))
+
+    def estimate(kept, n_chunks):
+        total = sampling.estimator(kernel, compiled.unit_sums, kept.sum(), n_matched, exact=False)
+        for rows in np.array_split(np.flatnonzero(kept), n_chunks):
+            total.add(cells[rows], ranks[rows])
+        return total.result()
+
+    whole, cut = estimate(ranks >= 0, 7), estimate(ranks < n_matched, 1)
+    np.testing.assert_allclose(whole.matched_means, cut.means, rtol=1e-5, atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_each_cell_is_counted_at_its_nearest_reference(kernel, cells, dtype):
+    squares = np.square((cells[:, None] - kernel.references) * kernel.scales).sum(axis=2)
+    found = compiled.nearest_references(kernel, cells.astype(dtype))
+    np.testing.assert_allclose(squares[np.arange(len(cells)), found], squares.min(axis=1), rtol=1e-3, atol=1e-4)
