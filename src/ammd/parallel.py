@@ -25,9 +25,10 @@ def thread_count() -> int:
     """The threads that the caller may use: one inside a worker, whose siblings have the rest."""
     if threading.current_thread().name.startswith(_PREFIX):
         return 1
-    # Numba is slow to import, and a reader of files has no other need of it.
-    if ask := getattr(sys.modules.get("numba"), "get_num_threads", None):
-        return ask()
+    # Asking Numba would start its threads, which fixes multiprocessing's start method. They are already
+    # started if `set_num_threads` was called.
+    if getattr(sys.modules.get("numba.np.ufunc.parallel"), "_is_initialized", False):
+        return sys.modules["numba"].get_num_threads()
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return int(os.environ.get("NUMBA_NUM_THREADS") or cores or 1)
 

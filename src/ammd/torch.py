@@ -13,13 +13,13 @@ from torch import Tensor
 
 from ammd.data.clouds import ArrayCloud, as_cloud
 from ammd.errors import InputError
-from ammd.geometry.covariances import local_kernel, reach
-from ammd.geometry.pool import Pool
+from ammd.geometry.fitting import fit_kernel, with_reaches
+from ammd.geometry.scaling import Scaler
+from ammd.geometry.whitening import smooth_whitener
 from ammd.kernel.compiled import affinities, embed
-from ammd.kernel.definition import Band, Kernel
+from ammd.kernel.definition import Kernel
 from ammd.kernel.tensors import TensorKernel
 from ammd.parallel import single_threaded_blas
-from ammd.rows.families.base import smooth_whitener
 
 __all__ = ["AMMDLoss", "mean_affinity"]
 
@@ -153,9 +153,7 @@ class AMMDLoss(torch.nn.Module):
         rows, strays = self._real.draw(_POOL_ROWS, self._rng), _to_numpy(self._last_batch)
         anchors = np.concatenate([strays[np.isfinite(strays).all(axis=1)], rows])[: self.n_references]
         points, references = (self._mapped_array(part) for part in (rows, anchors))
-        pool = Pool.of(points)
-        whole = local_kernel(pool, pool.standardise(references), _NEIGHBOURS)
-        whole = replace(whole, references=references)
+        whole = fit_kernel(points, references, Scaler.fit(points), neighbours=_NEIGHBOURS)
         kernels = [whole]
         if whole.isotropic is None and points.shape[1] > _THIN_DIRECTIONS:
             _, strengths, directions = np.linalg.svd(whole.factors)
@@ -166,7 +164,7 @@ class AMMDLoss(torch.nn.Module):
         self._calls = 0
 
     def _fit(self, kernel: Kernel, points: np.ndarray, anchors: np.ndarray) -> _Fit:
-        kernel = kernel.with_bands(*(Band(1 / reached) for reached in reach(kernel, points, _REACHES)))
+        kernel = with_reaches(kernel, points, _REACHES)
         values = affinities(kernel, points).reshape(len(points), -1)
         target = None
         if self.features is None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 ALPHA = 0.05  # the level at which words and colours call a difference found
+DEEPEST_PVALUE = 1e-10  # an asymptotic p-value below this may be only an upper limit
 
 _CODE = re.compile(r"[-.\d]+|yes|no|true|false", re.IGNORECASE)
 

@@ -20,7 +20,8 @@ from sklearn.tree import DecisionTreeRegressor
 import ammd
 from ammd.data import clouds
 from ammd.data.clouds import as_cloud, as_clouds
-from ammd.data.features import _Remainder, fit_to_cohort, fit_to_samples
+from ammd.data.copies import Without
+from ammd.data.features import fit_to_cohort, fit_to_samples
 
 
 class Memoriser(TransformerMixin, BaseEstimator):
@@ -117,7 +118,7 @@ def test_a_remainder_is_the_rows_without_the_spent_ones(spent, chunk):
     expected = np.array([row for row in range(20) if row not in spent])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(clouds, "CHUNK_VALUES", chunk)
-        left = _Remainder(as_cloud(np.arange(20.0), "X"), np.array(list(spent), int))
+        left = Without(as_cloud(np.arange(20.0), "X"), np.array(list(spent), int))
         np.testing.assert_array_equal(left.to_array()[:, 0], expected)
         np.testing.assert_array_equal(left.take(np.arange(left.n_rows)[::-1])[:, 0], expected[::-1])
 

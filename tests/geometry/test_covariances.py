@@ -1,15 +1,16 @@
 import numpy as np
 import pytest
 
-from ammd.geometry.covariances import local_kernel, reach
-from ammd.geometry.pool import Pool
+from ammd.geometry.fitting import fit_kernel, reach
 from ammd.geometry.references import spread_out
+from ammd.geometry.scaling import Scaler
 from ammd.kernel import compiled, dense
 
 
 def fitted(points, rng, share=0.1):
-    pool = Pool.of(points)
-    return local_kernel(pool, pool.scaled[spread_out(pool.scaled, 16, rng)], share)
+    scaler = Scaler.fit(points)
+    references = scaler.restore(scaler.transform(points)[spread_out(scaler.transform(points), 16, rng)])
+    return fit_kernel(points, references, scaler, neighbours=share)
 
 
 def test_covariances_are_long_along_the_data_and_thin_across_it(rng):

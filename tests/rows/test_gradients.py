@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeRegressor
 import ammd
 from ammd.data.clouds import as_clouds
 from ammd.data.mapping import FeatureMap
-from ammd.rows.gradients import GradientKernel
+from ammd.geometry.gradients import GradientKernel
 
 
 def precisions(function, rows, rng):

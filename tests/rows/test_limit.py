@@ -6,7 +6,8 @@ from scipy import stats
 
 import ammd
 from ammd.rows.limit import LimitLaw, limit_pvalue
-from ammd.rows.scores import Fusion, Score
+from ammd.rows.scores import Score, ScoreSet
+from ammd.stats.fusion import Fusion
 
 
 @pytest.mark.parametrize("method", ["plain", "spectral"])
@@ -15,9 +16,7 @@ def test_the_quantiles_are_within_5_percent_of_a_long_permutation_runs(rng, meth
     result = ammd.two_sample_test(x, y, method=method, n_permutations=20_000, rng=0)
     for chance in (0.05, 0.01):
         quantile = np.quantile(result.null_distribution, 1 - chance)
-        low, high = (
-            LimitLaw.of(result.battery, result.fusion).sf(quantile * ratio) for ratio in (1.05, 0.95)
-        )
+        low, high = (LimitLaw.of(result._fused).sf(quantile * ratio) for ratio in (1.05, 0.95))
         assert low < chance < high
 
 
@@ -27,14 +26,14 @@ def test_the_default_tests_tail_matches_a_long_permutation_run(rng, n, m):
         rng.normal(size=(n, 3)), rng.normal(size=(m, 3)), n_permutations=40_000, rng=0
     )
     null = result.null_distribution
-    assert 5e-4 < limit_pvalue(result.battery, result.fusion, np.quantile(null, 0.999), null[:999]) < 3e-3
+    assert 5e-4 < limit_pvalue(result._fused, np.quantile(null, 0.999), null[:999]) < 3e-3
 
 
 @pytest.mark.parametrize("chance", [1e-3, 1e-15, 1e-60])
 def test_importance_sampling_finds_a_known_tail(chance):
     # Two copies of one score on 5 of 200 orthonormal features: its share of the whole is Beta.
-    scores = [Score("", 1, np.arange(5))] * 2
-    law = LimitLaw(np.eye(200)[:, :5], scores, Fusion(np.zeros(2), np.ones(2), np.zeros(2)), 1)
+    scores = ScoreSet(["", ""], [Score("", np.arange(5)[None], np.eye(5)[None])] * 2, np.ones(2))
+    law = LimitLaw(np.tile(np.eye(200)[:, :5], 2), scores, Fusion(np.zeros(2), np.ones(2), np.zeros(2)), 1)
     energy = 200 * stats.beta.isf(chance, 2.5, 97.5)
     assert law.sf(law.fusion(np.full(2, energy))) == pytest.approx(chance, rel=0.3, abs=0)
 

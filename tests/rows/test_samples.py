@@ -13,7 +13,7 @@ from scipy import stats
 
 import ammd
 from ammd.data import clouds
-from ammd.rows.methods import METHODS
+from ammd.rows.settings import METHODS
 
 
 def pvalue(x, y, **options):

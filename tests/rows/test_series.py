@@ -12,8 +12,9 @@ from scipy import signal, stats
 import ammd
 from ammd.data import clouds
 from ammd.data.clouds import as_cloud, as_clouds
+from ammd.data.delays import Delayed
 from ammd.rows.memory import looks_like_series, measure_memory, neighbour_correlation
-from ammd.rows.series import Delayed, Stretches
+from ammd.rows.series import Stretches
 
 
 def ar(rng, rho, steps=3000, width=1):
@@ -73,7 +74,7 @@ def test_the_correlation_of_neighbours_matches_a_sum_over_pairs():
 def test_blocks_lose_their_correlation_and_keep_their_total(rng):
     series = as_clouds([ar(rng, 0.9, 100_000), ar(rng, 0.9, 100_017)])
     units = Stretches.chosen(series, 50, 1, 0, rng)
-    [sums] = units.sums(series, lambda points, of, count: [np.bincount(of, points[:, 0], count)[:, None]])
+    sums = units.sums(series, lambda points, of, n: {"x": np.bincount(of, points[:, 0], n)[:, None]})["x"]
     np.testing.assert_allclose(units.means(sums)[:, 0], [part.to_array()[:100_000].mean() for part in series])
     blocks = sums[: units.n_blocks, 0]
     assert abs(np.corrcoef(blocks[1:], blocks[:-1])[0, 1]) < 0.05  # 0.12 for plain blocks

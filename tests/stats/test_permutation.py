@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from ammd.stats.permutation import adjusted_pvalues, holm, pvalue, relabel
+from ammd.stats.multiplicity import holm
+from ammd.stats.permutation import adjusted_pvalues, pvalue, relabel
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 1)), min_size=1, max_size=7))
@@ -14,9 +15,9 @@ def test_enumeration_lists_each_labelling_once(units):
     labels, strata = np.array(units).T
     design = relabel(labels, strata, n_permutations=999, rng=np.random.default_rng(0))
     assert design.enumerated
-    assert design.orders[0].tolist() == list(range(len(units)))
-    assert len(np.unique(labels[design.orders], axis=0)) == design.n_distinct
-    assert (strata[design.orders] == strata).all()
+    assert design.draws[0].tolist() == list(range(len(units)))
+    assert len(np.unique(labels[design.draws], axis=0)) == design.n_distinct
+    assert (strata[design.draws] == strata).all()
 
 
 @pytest.mark.parametrize("paired", [False, True])
@@ -35,7 +36,7 @@ def test_enumerated_pvalues_equal_scipys(paired, rng):
 
 def test_random_orders_are_uniform_within_strata(rng):
     strata = np.r_[0, 1, 0, 0, np.ones(30, int)]
-    orders = relabel(np.arange(34), strata, n_permutations=6000, rng=rng).orders
+    orders = relabel(np.arange(34), strata, n_permutations=6000, rng=rng).draws
     assert (strata[orders] == strata).all()
     assert (np.sort(orders, axis=1) == np.arange(34)).all()
     counts = np.unique(orders[:, [0, 2, 3]], axis=0, return_counts=True)[1]

@@ -60,7 +60,7 @@ def test_a_stricter_goal_needs_more_rows(rng):
     [
         ({"power": 80}, "power must"),
         ({"alpha": 0}, "alpha must"),
-        ({"method": "ks"}, "baseline"),
+        ({"method": "ks"}, "only there to compare"),
         ({"dependent": True}, "time series"),
     ],
 )

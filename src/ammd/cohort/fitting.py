@@ -1,6 +1,6 @@
 """From pooled cells to a cohort's kernel: the one place where its references are chosen."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -8,10 +8,10 @@ import numpy as np
 
 from ammd.data.clouds import ArrayCloud, Columns, as_cloud, match_columns
 from ammd.errors import InputError
+from ammd.geometry import fitting
 from ammd.geometry.centres import covering_centres
 from ammd.geometry.choice import choose_references
-from ammd.geometry.covariances import local_kernel, reach
-from ammd.geometry.pool import Pool
+from ammd.geometry.scaling import Scaler
 from ammd.kernel.compiled import squared_distances
 from ammd.kernel.definition import Band, Kernel
 
@@ -57,15 +57,16 @@ def fit_kernel(
     if given is not None and recipe.covariances is not None:
         kernel, plain = _with_covariances(given, recipe, columns), Band()
     else:
-        pool = _pool(points)
+        scaler = _scaler(points)
         if given is None:
             most = int(np.clip(len(points) // _CELLS_PER_REFERENCE // 16 * 16, 32, _REFERENCES))
-            references = _choose(pool, points, recipe.references, recipe.n_references or most, rng)
+            references = _choose(scaler, points, recipe.references, recipe.n_references or most, rng)
         else:
-            references = pool.standardise(given)
-        kernel = local_kernel(pool, references, _NEIGHBOURS, shrinkage=0.2)
-        kernel = kernel if given is None else replace(kernel, references=given)
-        plain = Band(1 / reach(kernel, points[:1500], [_PLAIN_REACH])[0])
+            references = given
+        kernel = fitting.fit_kernel(
+            points[:_SHAPE_CELLS], references, scaler, neighbours=_NEIGHBOURS, shrinkage=0.2
+        )
+        plain = Band(1 / fitting.reach(kernel, points[:1500], [_PLAIN_REACH])[0])
     volumes = kernel.log_volumes()
     volumes -= volumes.min()
     temperature = _temperature(squared_distances(kernel, points[:300]) + volumes)
@@ -73,11 +74,11 @@ def fit_kernel(
 
 
 def _choose(
-    pool: Pool, points: np.ndarray, name: str | None, count: int, rng: np.random.Generator
+    scaler: Scaler, points: np.ndarray, name: str | None, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     if name is None:
-        return covering_centres(pool.standardise(points), count, rng)
-    return pool.standardise(choose_references([ArrayCloud(points, "")], name, rng, count).points)
+        return scaler.restore(covering_centres(scaler.transform(points), count, rng))
+    return choose_references([ArrayCloud(points, "")], name, rng, count).points
 
 
 def _given(references: Any, columns: Columns | None, n_columns: int) -> np.ndarray:
@@ -93,19 +94,10 @@ def _with_covariances(references: np.ndarray, recipe: Recipe, columns: Columns |
     return Kernel.from_covariances(references, recipe.covariances)
 
 
-def _pool(points: np.ndarray) -> Pool:
-    """Markers and principal components that vary more say more, so columns keep their relative spreads.
-
-    They do so only up to a point, lest a column's units decide whether it is seen.
-    """
-    whole = Pool.of(points[: 4 * _SHAPE_CELLS])
-    if not whole.scales.all():  # a column may be constant there, and not in the rest
-        whole = Pool.of(points)
-    scales = whole.scales
-    if scales.any():
-        typical = np.exp(np.median(np.log(scales[scales > 0])))
-        scales = np.clip(typical, scales / _MOST_EMPHASIS, scales * _MOST_EMPHASIS)
-    return Pool(points[:_SHAPE_CELLS], whole.centre, scales)
+def _scaler(points: np.ndarray) -> Scaler:
+    scaler = Scaler.fit(points[: 4 * _SHAPE_CELLS], _MOST_EMPHASIS)
+    # A column may be constant there, and not in the rest.
+    return scaler if scaler.scales.all() else Scaler.fit(points, _MOST_EMPHASIS)
 
 
 def _temperature(energies: np.ndarray) -> float:

@@ -69,9 +69,8 @@ def weigh_evidence(
         return permuted
     # Permuting residuals is too bold where their spread follows the covariate, and flipping their signs
     # where they are skewed. So a difference must stand against both.
-    flipped = against(
-        replace(relabellings, orders=design.signs(len(relabellings.orders), rng)), design.flipped
-    )
+    signs = design.signs(relabellings.count, rng)
+    flipped = against(replace(relabellings, batch=lambda start, stop: signs[start:stop]), design.flipped)
     return max(permuted, flipped, key=lambda evidence: evidence.pvalue)._replace(
         smallest_pvalue=max(permuted.smallest_pvalue, flipped.smallest_pvalue),
         node_pvalues=np.maximum(permuted.node_pvalues, flipped.node_pvalues),

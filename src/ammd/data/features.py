@@ -1,40 +1,21 @@
 """Fitting a feature map so that the test stays valid: without the labels, or on rows that it leaves out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
 
 from ammd.data.clouds import Cloud, Columns, shared_columns
+from ammd.data.copies import Without
 from ammd.data.mapping import FeatureMap, as_function, as_table
-from ammd.data.pool import uniform_rows
+from ammd.data.pool import equal_quotas, uniform_rows
 from ammd.data.shuffle import Shuffle
 from ammd.errors import InputError
 from ammd.words import counted, joined
 
 _TRAINING_SHARE = 1 / 3
 _FIT_ROWS, _FIT_VALUES = 20_000, 1 << 23
-
-
-class _Remainder(Cloud):
-    """A cloud without some of its rows."""
-
-    def __init__(self, source: Cloud, spent: np.ndarray) -> None:
-        self.source, self.spent, self.n_rows = source, np.sort(spent), source.n_rows - len(spent)
-        self.name, self.columns, self.n_columns = source.name, source.columns, source.n_columns
-
-    def chunks(self) -> Iterator[np.ndarray]:
-        start = 0
-        for chunk in self.source.chunks():
-            first, last = np.searchsorted(self.spent, [start, start + len(chunk)])
-            if last - first < len(chunk):
-                yield np.delete(chunk, self.spent[first:last] - start, axis=0)
-            start += len(chunk)
-
-    def take(self, rows: np.ndarray) -> np.ndarray:
-        kept_before = self.spent - np.arange(len(self.spent))
-        return self.source.take(rows + np.searchsorted(kept_before, rows, side="right"))
 
 
 def fit_to_samples(
@@ -62,7 +43,7 @@ def fit_to_samples(
         f"{type(features).__name__} was fitted to tell the samples apart on {counted(len(rows), 'row')}, "
         "which the test then left out."
     )
-    return FeatureMap.of(fitted, clouds[0], columns, note), list(map(_Remainder, clouds, spent))
+    return FeatureMap.of(fitted, clouds[0], columns, note), list(map(Without, clouds, spent))
 
 
 def frozen_if_fitted(model: Any) -> Any:
@@ -136,9 +117,8 @@ def _training_clouds(
 
 
 def _equal_parts(clouds: Sequence[Cloud], rng: np.random.Generator) -> tuple[np.ndarray, list[int]]:
-    # No more than the small clouds can give, lest the fit follow the numbers of cells.
-    small = int(np.quantile([cloud.n_rows for cloud in clouds], 0.1))
-    parts = [cloud.draw(max(1, min(_fit_size(clouds) // len(clouds), small // 2)), rng) for cloud in clouds]
+    quotas = equal_quotas(np.array([cloud.n_rows for cloud in clouds]), _fit_size(clouds))
+    parts = [cloud.draw(quota, rng) for cloud, quota in zip(clouds, quotas, strict=True)]
     return np.concatenate(parts), [len(part) for part in parts]
 
 

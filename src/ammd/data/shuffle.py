@@ -4,11 +4,32 @@ Every draw from a cloud is a prefix of this order. So a smaller draw lies inside
 cut down to m rows behaves in every way like a cloud that only ever had m.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ammd.errors import InputError
 from ammd.jit import jit
+
+Seed = np.random.Generator | np.random.RandomState | int | None
+
+
+def generator(rng: Seed) -> np.random.Generator:
+    """The generator for a user's `rng=`. A RandomState cannot spawn, so it only gives the seed."""
+    if isinstance(rng, np.random.RandomState):
+        return np.random.default_rng(rng.randint(1 << 31, size=4))
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise InputError(f"rng must be a Generator or a whole number from 0 up, not {rng!r}.") from None
+
+
+class Order(Protocol):
+    """An order of a cloud's rows."""
+
+    def ranks(self, start: int, stop: int, n_rows: int) -> np.ndarray: ...
+
+    def rows(self, ranks: np.ndarray, n_rows: int) -> np.ndarray: ...
 
 
 class Shuffle(NamedTuple):

@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 from ammd.data.clouds import Cloud, Columns, as_cloud, match_columns, shared_columns
 from ammd.data.pool import uniform_rows
 from ammd.errors import InputError
-from ammd.geometry.covariances import local_kernel, reach
-from ammd.geometry.pool import Pool
+from ammd.geometry.fitting import fit_kernel
 from ammd.geometry.quadrature import Diffusion, pivots
 from ammd.geometry.references import spread_out
+from ammd.geometry.scaling import Scaler
 from ammd.kernel.compiled import affinities
-from ammd.kernel.definition import Band, Kernel, LowRankCovariances
+from ammd.kernel.definition import Kernel, LowRankCovariances
 
 CHOICES = ("quadrature", "spread", "qr", "random")
 MAX_GIVEN = 5000
@@ -26,40 +26,45 @@ _REFERENCES = 128
 _SUBSAMPLE = 1024
 _NEIGHBOURS = 0.1
 
-Rule = tuple[np.ndarray, np.ndarray]  # rows of the subsample, and their weights
+Weighted = tuple[np.ndarray, np.ndarray]  # rows of the subsample, and their weights
 
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
     """A pooled subsample in random order. Any of its points can be a reference."""
 
-    pool: Pool
+    points: np.ndarray
 
-    def kernel_at(self, scaled: np.ndarray) -> Kernel:
-        kernel = local_kernel(self.pool, scaled, _NEIGHBOURS)
-        return kernel.with_bands(Band(1 / reach(kernel, self.pool.points, [_NEIGHBOURS])[0]))
+    @cached_property
+    def scaler(self) -> Scaler:
+        return Scaler.fit(self.points)
+
+    def kernel_at(self, references: np.ndarray) -> Kernel:
+        return fit_kernel(self.points, references, self.scaler, neighbours=_NEIGHBOURS, reaches=[_NEIGHBOURS])
 
     @cached_property
     def everywhere(self) -> Kernel:
         """The kernel with a reference at every point."""
-        return self.kernel_at(self.pool.scaled)
+        return self.kernel_at(self.points)
 
     @cached_property
     def diffusion(self) -> Diffusion:
         return Diffusion.between(self._affinities())
 
-    def rules(self, choice: str, most: int, rng: np.random.Generator) -> Callable[[int], Rule]:
+    def rules(self, choice: str, most: int, rng: np.random.Generator) -> Callable[[int], Weighted]:
         """The rule for any number of references up to `most`."""
         if choice == "quadrature":
             return self.diffusion.rule
         if choice == "qr":
             order = pivots(self._affinities(), most)
+        elif choice == "spread":
+            order = spread_out(self.scaler.transform(self.points), most, rng)
         else:
-            order = spread_out(self.pool.scaled, most, rng) if choice == "spread" else np.arange(most)
+            order = np.arange(most)
         return lambda count: (order[:count], np.full(len(order[:count]), 1 / len(order[:count])))
 
     def _affinities(self) -> np.ndarray:
-        return affinities(self.everywhere, self.pool.points)[:, 0]
+        return affinities(self.everywhere, self.points)[:, 0]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,7 +92,7 @@ class ReferenceSet:
     @property
     def subsample(self) -> np.ndarray:
         """The pooled rows that they were chosen from, and that they stand for."""
-        return self.candidates.pool.points
+        return self.candidates.points
 
     @property
     def factor(self) -> float:
@@ -119,11 +124,11 @@ def choose_references(
         raise InputError(f"factor must be a positive number, not {factor!r}.")
     count = MAX_CHOSEN if factor else n_references or _REFERENCES
     size = subsample or max(_SUBSAMPLE, 4 * (n_references or 0))
-    candidates = Candidates(Pool.of(uniform_rows(clouds, size, rng)))
-    count = min(count, len(candidates.pool.points))
+    candidates = Candidates(uniform_rows(clouds, size, rng))
+    count = min(count, len(candidates.points))
     rule = candidates.rules(method, count, rng)
     rows, weights = _smallest(rule, candidates.diffusion, factor, count) if factor else rule(count)
-    kernel = candidates.kernel_at(candidates.pool.scaled[rows])
+    kernel = candidates.kernel_at(candidates.points[rows])
     return ReferenceSet(method, kernel, rows, weights, candidates, shared_columns(clouds))
 
 
@@ -157,8 +162,7 @@ def choose_kernel(
         raise InputError(f"There are {given.n_rows:,} references; the limit is {MAX_GIVEN:,}.")
     weights = np.full(given.n_rows, 1 / given.n_rows)
     if covariances is None:
-        pool = Pool.of(uniform_rows(clouds, MAX_SUBSAMPLE, rng))
-        return Candidates(pool).kernel_at(pool.standardise(given.to_array())), weights
+        return Candidates(uniform_rows(clouds, MAX_SUBSAMPLE, rng)).kernel_at(given.to_array()), weights
     if given is not own:
         raise InputError("With covariances, references must have the samples' order of columns.")
     return Kernel.from_covariances(given.to_array(), covariances), weights
@@ -169,7 +173,7 @@ def _check_count(name: str, value: int | None, least: int, most: int) -> None:
         raise InputError(f"{name} must be an integer from {least} to {most:,}, not {value!r}.")
 
 
-def _smallest(rule: Callable[[int], Rule], diffusion: Diffusion, factor: float, most: int) -> Rule:
+def _smallest(rule: Callable[[int], Weighted], diffusion: Diffusion, factor: float, most: int) -> Weighted:
     """A rule that meets the factor, by doubling and then bisection to within 3% of its size."""
     low, high = 0, 1
     while (reached := diffusion.factor(*(best := rule(high)))) > factor:

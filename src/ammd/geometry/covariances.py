@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from ammd.geometry.pool import Pool
 from ammd.geometry.references import euclidean_squares
 from ammd.jit import jit
-from ammd.kernel.compiled import squared_distances
-from ammd.kernel.definition import Kernel, LowRankCovariances
+from ammd.kernel.definition import LowRankCovariances
 
 MAX_FULL_COLUMNS = 50  # wider data gets low-rank covariances, whose cost is linear in the columns
 RANK = 4
@@ -14,13 +12,13 @@ _WIDE_NEIGHBOURS = 48
 _FLOOR = 1e-6  # of a scaled column's variance: the thinnest that a covariance can be
 
 
-def local_kernel(pool: Pool, references: np.ndarray, share: float, *, shrinkage: float = 0.0) -> Kernel:
-    """The kernel whose covariances are those of the nearest `share` of the pool around each reference.
+def local_covariances(
+    points: np.ndarray, references: np.ndarray, share: float, shrinkage: float = 0.0
+) -> np.ndarray | LowRankCovariances:
+    """The covariance of the nearest `share` of the scaled points around each scaled reference.
 
-    `references` are in the pool's standard coordinates. `shrinkage`, from 0 to 1, draws each covariance
-    toward the mean of them all.
+    `shrinkage`, from 0 to 1, draws each covariance toward the mean of them all.
     """
-    points = pool.scaled
     size = min(len(points), max(8, round(share * len(points))))
     squares = euclidean_squares(references, points)
     edges = np.partition(squares, size - 1, axis=1)[:, size - 1, None]
@@ -28,23 +26,10 @@ def local_kernel(pool: Pool, references: np.ndarray, share: float, *, shrinkage:
     weights = np.clip(4 - 4 * squares / (1.001 * edges + _FLOOR), 0, 1)
     weights /= weights.sum(axis=1, keepdims=True)
     if points.shape[1] > MAX_FULL_COLUMNS:
-        return Kernel.from_scaled(
-            pool.restore(references), pool.scales, _low_rank(points, weights, shrinkage)
-        )
+        return _low_rank(points, weights, shrinkage)
     covariances = weighted_moments(points, weights)[1]
     covariances += shrinkage * (covariances.mean(axis=0) - covariances)
-    return Kernel.from_scaled(pool.restore(references), pool.scales, regularised(covariances, size))
-
-
-def reach(kernel: Kernel, points: np.ndarray, shares: list[float]) -> np.ndarray:
-    """For each share and reference, the q within which that share of the points lies.
-
-    Points on the reference itself are left out, so a reach is positive even among duplicates.
-    """
-    distances = np.sort(squared_distances(kernel, points).T, axis=1)
-    on_top = (distances <= 1e-4 * distances[:, [len(points) // 2]] + 1e-5).sum(axis=1)
-    ranks = np.maximum(np.multiply(shares, len(points)).astype(int)[:, None], on_top)
-    return np.maximum(distances[np.arange(len(kernel)), np.minimum(ranks, len(points) - 1)], 1e-3)
+    return regularised(covariances, size)
 
 
 def weighted_moments(points: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

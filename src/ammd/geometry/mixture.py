@@ -1,4 +1,4 @@
-"""Splitting a pool into the clusters and flat pieces that it plainly has, each a Gaussian cell."""
+"""Splitting a pool into the clusters and flat pieces that it plainly has, each a Gaussian component."""
 
 from typing import NamedTuple
 
@@ -8,23 +8,23 @@ from ammd.geometry.covariances import weighted_moments
 from ammd.geometry.references import euclidean_squares
 from ammd.kernel.triangular import inverse_root
 
-_MOST_CELLS = 24
-_PENALTY = 1.25  # log-likelihood that each parameter of a cell must earn
+_MOST_COMPONENTS = 24
+_PENALTY = 1.25  # log-likelihood that each parameter of a component must earn
 
 
-class Cells(NamedTuple):
+class GaussianMixture(NamedTuple):
     counts: np.ndarray  # (K,)
     means: np.ndarray  # (K, d)
     covariances: np.ndarray  # (K, d, d)
 
     def nearest(self, points: np.ndarray) -> np.ndarray:
-        """Each point's likeliest cell."""
+        """Each point's likeliest component."""
         if len(self.counts) == 1:
             return np.zeros(len(points), np.intp)
         return self.costs(points).argmin(axis=0)
 
     def costs(self, points: np.ndarray) -> np.ndarray:
-        """-2 log of each cell's share times its density, up to a constant, with shape (cells, points)."""
+        """-2 log of each share times its density, up to a constant, with shape (components, points)."""
         factors = inverse_root(self.covariances)
         offsets = -2 * np.log(np.einsum("kii->ki", factors)).sum(axis=1) - 2 * np.log(self.counts)
         white = factors.reshape(-1, points.shape[1]) @ points.T
@@ -33,19 +33,19 @@ class Cells(NamedTuple):
         return squares + offsets[:, None]
 
 
-def one_cell(points: np.ndarray, steps: np.ndarray) -> Cells:
+def one_gaussian(points: np.ndarray, steps: np.ndarray) -> GaussianMixture:
     means, covariances = weighted_moments(points, np.full((1, len(points)), 1 / len(points)))
-    return Cells(np.array([len(points)]), means, covariances + np.diag(steps**2 / 100 + 1e-6))
+    return GaussianMixture(np.array([len(points)]), means, covariances + np.diag(steps**2 / 100 + 1e-6))
 
 
-def find_cells(points: np.ndarray, seeds: np.ndarray, steps: np.ndarray) -> tuple[Cells, float]:
-    """Start from many cells at `seeds`, and merge until merging costs more likelihood than it is worth.
+def fit_mixture(points: np.ndarray, seeds: np.ndarray, steps: np.ndarray) -> tuple[GaussianMixture, float]:
+    """Start from many components at `seeds`, and merge until that costs more likelihood than it is worth.
 
-    `steps` are the gaps between discrete values, which no cell may be thinner than. Also returned is the
-    penalised log-likelihood that the cells gain over a single one.
+    `steps` are the gaps between discrete values, which no component may be thinner than. Also returned
+    is the penalised log-likelihood that the components gain over a single one.
     """
     size, width = points.shape
-    centres = seeds[: max(1, min(_MOST_CELLS, size // (3 * width + 6)))]
+    centres = seeds[: max(1, min(_MOST_COMPONENTS, size // (3 * width + 6)))]
     for _ in range(3):
         members = euclidean_squares(centres, points).argmin(axis=0)
         centres = _shares(members) @ points
@@ -65,31 +65,33 @@ def _shares(members: np.ndarray) -> np.ndarray:
     return (members == present) / counts[present]
 
 
-def _fitted(points: np.ndarray, members: np.ndarray, steps: np.ndarray) -> Cells:
+def _fitted(points: np.ndarray, members: np.ndarray, steps: np.ndarray) -> GaussianMixture:
     counts = np.bincount(members)
     counts, (means, covariances) = counts[counts > 0], weighted_moments(points, _shares(members))
-    # A cell of few points would look thin by chance, so it borrows from the others.
+    # A component of few points would look thin by chance, so it borrows from the others.
     common, pull = np.tensordot(counts / len(points), covariances, 1), points.shape[1] / 2 + 1
     covariances += (pull / (counts + pull))[:, None, None] * (common - covariances)
-    return Cells(counts, means, covariances + np.diag(steps**2 / 4 + 1e-6))
+    return GaussianMixture(counts, means, covariances + np.diag(steps**2 / 4 + 1e-6))
 
 
-def _merge(cells: Cells) -> tuple[np.ndarray, float]:
-    """The best grouping of cells on the way from all of them down to one, and its gain."""
-    counts, means, covariances = (part.astype(float) for part in cells)
+def _merge(mixture: GaussianMixture) -> tuple[np.ndarray, float]:
+    """The best grouping of components on the way from all of them down to one, and its gain."""
+    counts, means, covariances = (part.astype(float) for part in mixture)
     count, width = means.shape
     penalty = _PENALTY * (width + 1) * (width + 2) / 2
 
     def cost(counts: np.ndarray, covariances: np.ndarray) -> np.ndarray:
         return counts * (np.linalg.slogdet(covariances)[1] / 2 - np.log(counts)) + penalty
 
-    def joined(first: np.ndarray | int, second: np.ndarray | int) -> Cells:
+    def joined(first: np.ndarray | int, second: np.ndarray | int) -> GaussianMixture:
         total = counts[first] + counts[second]
         share, gap = (counts[second] / total)[..., None], means[second] - means[first]
         between = (
             covariances[second] - covariances[first] + ((1 - share) * gap)[..., None] * gap[..., None, :]
         )
-        return Cells(total, means[first] + share * gap, covariances[first] + share[..., None] * between)
+        return GaussianMixture(
+            total, means[first] + share * gap, covariances[first] + share[..., None] * between
+        )
 
     def price(first: np.ndarray | int, second: np.ndarray) -> None:
         pair = joined(first, second)

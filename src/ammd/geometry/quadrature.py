@@ -125,14 +125,9 @@ def _subtract_outer(matrix: np.ndarray, left: np.ndarray, right: np.ndarray) -> 
 
 def pivots(affinities: np.ndarray, count: int) -> np.ndarray:
     """The first columns that pivoted QR takes, up to the numerical rank. Any prefix is such a choice too."""
-    remaining = np.square(affinities).sum(axis=0)
-    rows, triangle = list[int](), np.zeros((min(count, len(remaining)), len(remaining)))
-    least = 1e-10 * remaining.max()
-    while len(rows) < len(triangle) and remaining.max() > least:
-        done, row = triangle[: len(rows)], int(remaining.argmax())
-        triangle[len(rows)] = (affinities[:, row] @ affinities - done[:, row] @ done) / np.sqrt(
-            remaining[row]
-        )
-        remaining -= triangle[len(rows)] ** 2
-        rows.append(row)
-    return np.array(rows)
+    from scipy.linalg.lapack import dpstrf  # slow to import, and the default test does not need it
+
+    # Pivoted Cholesky of the Gram matrix takes the same columns, and stops at the rank.
+    gram = affinities.T @ affinities
+    _, order, rank, _ = dpstrf(gram, tol=1e-10 * gram.diagonal().max())
+    return order[: min(count, rank)] - 1

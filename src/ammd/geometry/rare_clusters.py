@@ -10,11 +10,11 @@ from ammd.parallel import thread_map
 _SIZES = np.array([5, 7, 10, 14, 20, 28])
 _FEWEST_CANDIDATES = 512
 _BATCH = 128
-_MOST_LUMPS = 6
+_MOST_CLUSTERS = 6
 _LEAST_PROMINENCE = 8.0
 
 
-class Lump(NamedTuple):
+class RareCluster(NamedTuple):
     row: int  # a pooled point inside it
     centre: np.ndarray
     edge: float  # the squared distance at which it ends
@@ -22,26 +22,26 @@ class Lump(NamedTuple):
     prominence: float  # about -log of the chance of so tight a group in a smooth density
 
 
-def find_lumps(points: np.ndarray, steps: np.ndarray) -> list[Lump]:
-    """The most prominent lumps that do not overlap. `steps` are the gaps between discrete values."""
+def find_rare_clusters(points: np.ndarray, steps: np.ndarray) -> list[RareCluster]:
+    """The most prominent clusters that do not overlap. `steps` are the gaps between discrete values."""
     sizes = _SIZES[len(points) > 12 * _SIZES]
     if len(sizes) == 0:
         return []
-    # A lump has several points, so a part of the pool is enough to hit one of them.
+    # A cluster has several points, so a part of the pool is enough to hit one of them.
     candidates = points[: max(_FEWEST_CANDIDATES, len(points) // 4)]
     batches = np.split(candidates, range(_BATCH, len(candidates), _BATCH))
     table = np.concatenate(thread_map(lambda batch: _prominences(batch, points, sizes, steps), batches))
-    prominences, lumps = table.max(axis=1), list[Lump]()
-    while len(lumps) < _MOST_LUMPS and prominences.max() > _LEAST_PROMINENCE:
+    prominences, clusters = table.max(axis=1), list[RareCluster]()
+    while len(clusters) < _MOST_CLUSTERS and prominences.max() > _LEAST_PROMINENCE:
         row = int(prominences.argmax())
         size = sizes[table[row].argmax()]
         squares = np.square(points - points[row]).sum(axis=1)
         centre = points[squares <= np.partition(squares, size - 1)[size - 1]].mean(axis=0)
         squares = np.square(points - centre).sum(axis=1)
         edge, count = _widest_gap(np.sort(squares)[: 2 * size + 1], size)
-        lumps.append(Lump(row, centre, edge, count / len(points), float(prominences[row])))
+        clusters.append(RareCluster(row, centre, edge, count / len(points), float(prominences[row])))
         prominences[row] = prominences[squares[: len(candidates)] <= 2 * edge] = 0
-    return lumps
+    return clusters
 
 
 def _prominences(centres: np.ndarray, points: np.ndarray, sizes: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -50,7 +50,7 @@ def _prominences(centres: np.ndarray, points: np.ndarray, sizes: np.ndarray, ste
     squares = euclidean_squares(centres, points, np.float32)
     squares.partition(ranks.max(), axis=1)
     nearest = np.sort(squares[:, : ranks.max() + 1], axis=1)
-    # Ties are no sign of a lump, so discrete values count as spread over their steps.
+    # Ties are no sign of a cluster, so discrete values count as spread over their steps.
     inner, middle, outer = np.moveaxis(np.log(nearest[:, ranks] + steps @ steps / 4 + 1e-5) / 2, 1, 0)
     dimension = np.minimum(np.log(ranks[2] / ranks[1]) / np.maximum(outer - middle, 1e-6), points.shape[1])
     # The inner ball has a third of the middle one's points in this share of its volume: a binomial tail.

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Protocol
 
 import numpy as np
 
 from ammd.data.clouds import Cloud
-from ammd.data.shuffle import Shuffle
+from ammd.data.pool import uniform_rows
+from ammd.data.shuffle import Order, Shuffle
 from ammd.errors import InputError
 from ammd.parallel import thread_count, thread_map
 from ammd.stats.permutation import Relabellings, relabel
@@ -23,21 +23,12 @@ _FEWEST_UNITS = 128  # shared among the samples; a small one gets its part by ma
 _MOST_UNITS = 2048
 _ROWS_PER_PIECE = 16384
 
-AddUp = Callable[
-    [np.ndarray, np.ndarray, int], list[np.ndarray]
-]  # of points, their units, and how many units
-
-
-class Order(Protocol):
-    """An order of a sample's rows, such as a `Shuffle`. Blocks are runs in it."""
-
-    def ranks(self, start: int, stop: int, n_rows: int) -> np.ndarray: ...
-
-    def rows(self, ranks: np.ndarray, n_rows: int) -> np.ndarray: ...
+# From points, the unit of each, and the number of units, to each family's sums by its name.
+AddUp = Callable[[np.ndarray, np.ndarray, int], dict[str, np.ndarray]]
 
 
 @dataclass(frozen=True, eq=False)
-class Units:
+class Blocks:
     """Sample i has counts[i] blocks of `length` rows. Blocks are numbered first, then each sample's rest."""
 
     rows: np.ndarray  # in each sample
@@ -46,7 +37,7 @@ class Units:
     shuffles: Sequence[Order]
 
     @classmethod
-    def random(cls, clouds: Sequence[Cloud], rng: np.random.Generator) -> "Units":
+    def random(cls, clouds: Sequence[Cloud], rng: np.random.Generator) -> "Blocks":
         rows = np.array([cloud.n_rows for cloud in clouds])
         fewest, most = max(8, _FEWEST_UNITS // len(rows)), max(16, _MOST_UNITS // len(rows))
         length = int(max(1, min(-(-rows.sum() // _USUAL_UNITS), rows.min() // fewest)))
@@ -65,9 +56,13 @@ class Units:
     def sizes(self) -> np.ndarray:
         return np.concatenate([np.full(self.n_blocks, self.length), self.rows - self.counts * self.length])
 
+    @property
+    def strata(self) -> np.ndarray:
+        """The blocks share one, and each sample's rest is alone in another."""
+        return np.maximum(np.arange(len(self.labels)) - self.n_blocks + 1, 0)
+
     def relabellings(self, n_permutations: int, rng: np.random.Generator) -> Relabellings:
-        strata = np.maximum(np.arange(len(self.labels)) - self.n_blocks + 1, 0)
-        return relabel(self.labels, strata, n_permutations=n_permutations, rng=rng)
+        return relabel(self.labels, self.strata, n_permutations=n_permutations, rng=rng)
 
     def of_rows(self, sample: int, start: int, stop: int) -> np.ndarray:
         """The unit of each of these rows of a sample."""
@@ -81,27 +76,23 @@ class Units:
 
     def pool(self, clouds: Sequence[Cloud], size: int, rng: np.random.Generator) -> np.ndarray:
         """A uniform draw from the rows of all blocks: what may be fitted to without seeing the labels."""
-        bounds = np.cumsum([0, *self.counts]) * self.length
-        ranks = rng.choice(bounds[-1], min(size, bounds[-1]), replace=False)
-        points = np.empty((len(ranks), clouds[0].n_columns))
-        for cloud, shuffle, start, stop in zip(clouds, self.shuffles, bounds, bounds[1:], strict=False):
-            inside = (ranks >= start) & (ranks < stop)
-            points[inside] = cloud.take(shuffle.rows(ranks[inside] - start, cloud.n_rows))
-        return points
+        return uniform_rows(
+            clouds, size, rng, list(zip(self.shuffles, self.counts * self.length, strict=True))
+        )
 
-    def sums(self, clouds: Sequence[Cloud], add_up: AddUp) -> list[np.ndarray]:
+    def sums(self, clouds: Sequence[Cloud], add_up: AddUp) -> dict[str, np.ndarray]:
         """One pass over the rows, which adds up the tables that `add_up` gives for each piece of them."""
 
-        def work(piece: list[tuple[int, int, np.ndarray]]) -> list[np.ndarray]:
+        def work(piece: list[tuple[int, int, np.ndarray]]) -> dict[str, np.ndarray]:
             units = [self.of_rows(sample, start, start + len(rows)) for sample, start, rows in piece]
             points = np.concatenate([rows for *_, rows in piece])
             return add_up(points, np.concatenate(units), len(self.labels))
 
-        pieces, totals = _pieces(clouds), list[np.ndarray]()
+        pieces, totals = _pieces(clouds), dict[str, np.ndarray]()
         while batch := list(islice(pieces, 2 * thread_count())):
             for tables in thread_map(work, batch):
-                for total, table in zip(totals, tables, strict=False):
-                    total += table
+                for name, total in totals.items():
+                    total += tables[name]
                 totals = totals or tables
         return totals
 

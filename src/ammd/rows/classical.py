@@ -1,6 +1,6 @@
 """The statistics that ours is measured against: the Gaussian MMD and Kolmogorov-Smirnov."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from numbers import Real
 
 import numpy as np
@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike
 from ammd.data.clouds import Cloud, as_clouds
 from ammd.data.pool import uniform_rows
 from ammd.errors import InputError
-from ammd.geometry.pool import Pool
 from ammd.geometry.references import euclidean_squares
+from ammd.geometry.scaling import Scaler
 from ammd.jit import jit
 from ammd.kernel.compiled import unit_sums
 from ammd.kernel.definition import Kernel
-from ammd.rows.blocks import Units, check_sizes
-
-Statistic = Callable[[np.ndarray], np.ndarray]  # of a batch of orders
+from ammd.rows.blocks import Blocks, check_sizes
+from ammd.rows.settings import Settings
+from ammd.stats.permutation import Statistic
 
 _TILE = 512
 _PROJECTIONS = 20
@@ -40,7 +40,17 @@ def mmd(X: ArrayLike, Y: ArrayLike, *, bandwidth: float) -> float:
     return float(_unbiased_square(table, np.array([[1.0, 0.0]]), sizes)[0])
 
 
-def median_distance(clouds: Sequence[Cloud], rng: np.random.Generator) -> float:
+def statistic(
+    clouds: Sequence[Cloud], blocks: Blocks, settings: Settings, rng: np.random.Generator
+) -> tuple[Statistic, str]:
+    """The statistic of a batch of orders, and in words what it compares."""
+    if settings.method == "ks":
+        return _ks_statistic(clouds, blocks, rng), "the distribution functions"
+    bandwidth = _median_distance(clouds, rng) if settings.bandwidth is None else settings.bandwidth
+    return _gaussian_statistic(clouds, blocks, bandwidth), f"a bandwidth of {bandwidth:.4g}"
+
+
+def _median_distance(clouds: Sequence[Cloud], rng: np.random.Generator) -> float:
     """The usual bandwidth: the median distance between distinct pooled rows."""
     pool = uniform_rows(clouds, 1000, rng)
     pool = np.unique(pool - np.median(pool, axis=0), axis=0)
@@ -48,31 +58,31 @@ def median_distance(clouds: Sequence[Cloud], rng: np.random.Generator) -> float:
     return float(np.sqrt(np.median(squares))) if squares.any() else 1.0
 
 
-def gaussian_statistic(clouds: Sequence[Cloud], units: Units, bandwidth: float) -> Statistic:
-    table = _pair_sums(_all_rows(clouds), units.of_all_rows(), len(units.labels), bandwidth)
-    return lambda orders: _unbiased_square(table, 1.0 - units.labels[orders], units.rows)
+def _gaussian_statistic(clouds: Sequence[Cloud], blocks: Blocks, bandwidth: float) -> Statistic:
+    table = _pair_sums(_all_rows(clouds), blocks.of_all_rows(), len(blocks.labels), bandwidth)
+    return lambda orders: _unbiased_square(table, 1.0 - blocks.labels[orders], blocks.rows)
 
 
-def ks_statistic(clouds: Sequence[Cloud], units: Units, rng: np.random.Generator) -> Statistic:
+def _ks_statistic(clouds: Sequence[Cloud], blocks: Blocks, rng: np.random.Generator) -> Statistic:
     """The largest gap between the distribution functions; with several columns, summed over projections."""
-    lines, members = _all_rows(clouds), units.of_all_rows().astype(np.int16)
+    lines, members = _all_rows(clouds), blocks.of_all_rows().astype(np.int16)
     if lines.shape[1] > 1:
-        pool = Pool.of(lines)
-        varying = pool.scaled[:, pool.scales > 0].astype(np.float64)
+        scaler = Scaler.fit(lines)
+        varying = scaler.transform(lines)[:, scaler.scales > 0].astype(np.float64)
         # Not a matrix product, whose rounding could part equal rows.
         lines = np.einsum("nd,dp->np", varying, rng.standard_normal((varying.shape[1], _PROJECTIONS)))
     walks = []
     for line in lines.T:
         order = np.argsort(line)
         walks.append((members[order], np.append(np.diff(line[order]) > 0, True)))
-    n, m = units.rows.astype(float)
-    steps = np.array([m, -n])[units.labels]  # whole numbers, so that ties are exact
+    n, m = blocks.rows.astype(float)
+    steps = np.array([m, -n])[blocks.labels]  # whole numbers, so that ties are exact
 
-    def statistic(orders: np.ndarray) -> np.ndarray:
+    def largest_gap(orders: np.ndarray) -> np.ndarray:
         by_unit = np.ascontiguousarray(steps[orders].T)
         return np.sum([_largest_gaps(by_unit, *walk) for walk in walks], axis=0) / (n * m)
 
-    return statistic
+    return largest_gap
 
 
 def _all_rows(clouds: Sequence[Cloud]) -> np.ndarray:

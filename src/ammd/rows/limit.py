@@ -7,45 +7,46 @@ from typing import NamedTuple
 import numpy as np
 
 from ammd.parallel import single_threaded_blas
-from ammd.rows.scores import TIE_TOLERANCE, Battery, Fusion, Score, energies
+from ammd.rows.pipeline import Fused
+from ammd.rows.scores import TIE_TOLERANCE, ScoreSet, energies
 from ammd.stats import permutation
 from ammd.stats.chisquare import WeightedChiSquare
+from ammd.stats.fusion import Fusion
 from ammd.stats.splitting import relabelled_tail
+from ammd.words import DEEPEST_PVALUE
 
 _BATCHES = 3
 _CONTRASTS_PER_BATCH = 1000
 _LEAST = 1e-300
-DEEPEST_WALK = 1e-10  # below this, a value may be only an upper limit
 _MOST_WALKED_SAMPLES = 5
 
 
 @single_threaded_blas()
-def limit_pvalue(battery: Battery, fusion: Fusion, statistic: float, null: np.ndarray) -> float:
+def limit_pvalue(fused: Fused, statistic: float, null: np.ndarray) -> float:
     """The limit law's chance of the statistic, but no less than that of the observed labelling itself.
 
     In small or very unequal samples the law is far too cautious, which the `null` statistics reveal. The
     tail is then followed through the relabellings themselves.
     """
-    law, units = LimitLaw.of(battery, fusion), battery.units
-    counts = units.counts
+    law, blocks = LimitLaw.of(fused), fused.sums.blocks
+    counts = blocks.counts
     log_labellings = math.lgamma(counts.sum() + 1) - sum(math.lgamma(count + 1) for count in counts)
-    renamings = math.prod(map(math.factorial, np.unique(units.rows, return_counts=True)[1]))
+    renamings = math.prod(map(math.factorial, np.unique(blocks.rows, return_counts=True)[1]))
     floor = max(_LEAST, math.exp(math.log(renamings) - log_labellings))
     pvalue, excess = max(floor, law.sf(statistic)), 1.0
     if 2 * counts.min() < counts.sum():
         excess = _excess_variance(law.features, counts, math.sqrt(-2 * math.log(min(pvalue, 0.5))))
     if excess > 1.02:
         pvalue = max(floor, replace(law, features=law.features * excess**0.5).sf(statistic))
-    if pvalue <= DEEPEST_WALK or (excess < 1.1 and law.sf(float(np.quantile(null, 0.99))) < 0.02):
+    if pvalue <= DEEPEST_PVALUE or (excess < 1.1 and law.sf(float(np.quantile(null, 0.99))) < 0.02):
         return pvalue
     if len(counts) > _MOST_WALKED_SAMPLES:  # where a walk would take far longer than the test
         return min(pvalue, permutation.pvalue(np.append(statistic, null), tolerance=TIE_TOLERANCE))
-    contrasts = units.contrasts.astype(battery.features.dtype)
     return relabelled_tail(
-        lambda orders: fusion(battery.measure(contrasts.take(orders, axis=1))),
-        np.maximum(np.arange(len(units.labels)) - units.n_blocks + 1, 0),
+        lambda orders: fused.fusion(fused.sums.measure(orders)),
+        blocks.strata,
         statistic,
-        max(floor, DEEPEST_WALK),
+        max(floor, DEEPEST_PVALUE),
         np.random.default_rng(0),
     )
 
@@ -69,15 +70,15 @@ class LimitLaw:
     """
 
     features: np.ndarray
-    scores: list[Score]
+    scores: ScoreSet
     fusion: Fusion
     n_contrasts: int
 
     @classmethod
-    def of(cls, battery: Battery, fusion: Fusion) -> "LimitLaw":
-        blocks = battery.features[: battery.units.n_blocks].astype(np.float64)
+    def of(cls, fused: Fused) -> "LimitLaw":
+        blocks = fused.sums.features[: fused.sums.blocks.n_blocks].astype(np.float64)
         blocks = (blocks - blocks.mean(axis=0)) / np.sqrt(len(blocks) - 1)
-        return cls(blocks, list(battery.scores), fusion, len(battery.units.contrasts))
+        return cls(blocks, fused.sums.scores, fused.fusion, fused.sums.n_contrasts)
 
     @property
     def size(self) -> int:
@@ -85,8 +86,8 @@ class LimitLaw:
 
     def sf(self, statistic: float) -> float:
         """A weighted chi-square for one score. For several, importance sampling from a mixture of tilts."""
-        if len(self.scores) == 1 and self.scores[0].chance is None:
-            variances = self._axes(self.scores[0].features[None])[0]
+        if len(self.scores.scores) == 1 and self.scores.scores[0].chance is None:
+            variances = self._axes(self.scores.positions[0].reshape(1, -1))[0]
             return WeightedChiSquare(np.tile(variances[0], self.n_contrasts)).sf(statistic)
         if not (ways := self._ways(statistic)):
             return 1.0
@@ -98,8 +99,9 @@ class LimitLaw:
         batch = max(100, _CONTRASTS_PER_BATCH // self.n_contrasts)
         for _ in range(_BATCHES):
             table = energies(single, self._draw(ways, rng.choice(len(shares), batch, p=shares), rng))
-            values = np.column_stack([score.of(table, self.n_contrasts) for score in self.scores])
-            beyond = table[:, self.fusion(values.astype(np.float64)) >= statistic].astype(np.float64)
+            beyond = table[:, self.fusion(self.scores.of(table, self.n_contrasts)) >= statistic].astype(
+                np.float64
+            )
             logs = np.hstack([self._log_ratios(way, beyond[way.groups].sum(axis=1).T) for way in ways])
             top = logs.max(axis=1)
             total += np.sum(np.exp(-top) / (np.exp(logs - top[:, None]) @ shares))
@@ -108,23 +110,23 @@ class LimitLaw:
     def _ways(self, statistic: float) -> list[_Tilts]:
         ways, (origins, slopes, log_weights) = [], self.fusion
         for index in np.flatnonzero((slopes > 0) & np.isfinite(log_weights)):
-            score = self.scores[index]
+            score, positions = self.scores.scores[index], self.scores.positions[index]
             needed = origins[index] + (statistic - log_weights[index]) / slopes[index]
             if score.chance is None:
-                ways.append(self._tilts(score.features.reshape(1, -1), np.array([needed])))
+                ways.append(self._tilts(positions.reshape(1, -1), np.array([needed])))
                 continue
             # A sparse score gets there by one group, or by all of them together.
-            empty = np.zeros((self.features.shape[1], 1))
+            empty = np.zeros((len(positions), 1))
             base = score.log_odds(empty, self.n_contrasts)[:, 0]
-            rate = (score.log_odds(empty + 1, self.n_contrasts)[0, 0] - base[0]) / score.features.shape[1]
-            usual = score.of(empty + self.n_contrasts, self.n_contrasts)[0]
-            ways.append(self._tilts(score.features, (needed - usual - base) / rate))
+            rate = score.log_odds(empty + 1, self.n_contrasts)[0, 0] - base[0]
+            usual = score.of(empty + self.n_contrasts * positions.shape[1], self.n_contrasts)[0]
+            ways.append(self._tilts(positions, (needed - usual - base) / rate))
             together = np.log(np.expm1(np.clip(needed / len(base), 1e-9, 700))) - base
-            ways.append(self._tilts(score.features.reshape(1, -1), np.array([together.sum() / rate])))
+            ways.append(self._tilts(positions.reshape(1, -1), np.array([together.sum() / rate])))
         return ways
 
     def _tilts(self, groups: np.ndarray, targets: np.ndarray) -> _Tilts:
-        """By bisection, the tilts at which the groups' typical energies are their targets."""
+        """The tilts at which the groups' typical energies are their targets, by bisecting all at once."""
         variances, axes = self._axes(groups)
         top = np.maximum(variances.max(axis=1), 1e-12)
         low, high = np.zeros(len(top)), np.full(len(top), 11.0)  # logarithms of the greatest stretch

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ammd.data.clouds import Cloud
+from ammd.data.kinds import Kind
 from ammd.data.pool import uniform_rows
 from ammd.geometry.coordinates import Coordinates
 
@@ -38,7 +39,7 @@ def measure_memory(clouds: Sequence[Cloud], period: int, rng: np.random.Generato
     Each series loses its own mean and cycle first, lest a difference between them be taken for memory.
     """
     step = _bin_length(clouds, period)
-    probes = _Probes.fit(uniform_rows(clouds, _POOL_ROWS, rng), rng)
+    probes = _Probes.fit(uniform_rows(clouds, _POOL_ROWS, rng), clouds[0].kinds, rng)
     series = [_without_cycle(probes.binned(cloud, step), max(1, period // step)) for cloud in clouds]
     walks = [np.cumsum(np.pad(part, ((1, 0), (0, 0))), axis=0) for part in series]
     width = clouds[0].n_columns
@@ -68,20 +69,21 @@ class _Probes(NamedTuple):
     mixtures: np.ndarray  # (local coordinates, mixtures)
 
     @classmethod
-    def fit(cls, pool: np.ndarray, rng: np.random.Generator) -> "_Probes":
-        coordinates, local = Coordinates.fit(pool)
+    def fit(cls, pool: np.ndarray, kinds: Sequence[Kind], rng: np.random.Generator) -> "_Probes":
+        coordinates = Coordinates.fit(pool, np.array(kinds) == Kind.NUMBER)
+        local = coordinates.place(pool).local
         mixtures = rng.standard_normal((local.shape[1], _MIXTURES * (local.shape[1] > 1)))
         return cls(coordinates, mixtures / np.maximum((local @ mixtures).std(axis=0), 1e-9))
 
     @property
     def size(self) -> int:
-        return 2 * self.coordinates.frame.shape[1] + self.mixtures.shape[1]
+        return 2 * len(self.coordinates.stretches) + self.mixtures.shape[1]
 
     def binned(self, cloud: Cloud, step: int) -> np.ndarray:
         """The sums over each `step` rows."""
         sums, start = np.zeros((cloud.n_rows // step + 1, self.size)), 0
         for chunk in cloud.chunks():
-            columns, local = self.coordinates.place(chunk)
+            _, columns, local = self.coordinates.place(chunk)
             levels = np.tanh(columns / 3)
             values = np.hstack([levels, np.abs(levels), np.abs(np.tanh(local @ self.mixtures / 3))])
             bins, firsts = np.unique(np.arange(start, start + len(chunk)) // step, return_index=True)

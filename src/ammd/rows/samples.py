@@ -1,40 +1,29 @@
 """Tests of whether two or more samples of rows come from one distribution."""
 
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ammd.data.clouds import Cloud, Columns, as_cloud, as_clouds, match_columns, shared_columns
-from ammd.data.features import fit_to_samples, frozen_if_fitted
-from ammd.data.mapping import FeatureMap, held_if_small
+from ammd.data.clouds import Cloud, as_clouds, shared_columns
+from ammd.data.shuffle import Seed, generator
 from ammd.errors import InputError
 from ammd.geometry.choice import References
 from ammd.kernel.definition import LowRankCovariances
 from ammd.parallel import single_threaded_blas
-from ammd.rows.blocks import check_sizes
-from ammd.rows.memory import looks_like_series
-from ammd.rows.methods import BASELINES, Settings, run
+from ammd.rows.explain import Explanation
+from ammd.rows.pipeline import run
+from ammd.rows.preparation import Prepared, prepare
 from ammd.rows.result import Pair, TestResult
-from ammd.rows.series import Delayed, Stretches
-from ammd.stats.permutation import holm
-from ammd.words import joined
+from ammd.rows.series import Stretches
+from ammd.rows.settings import CLASSICAL, Settings
+from ammd.stats.multiplicity import holm
 
 MAX_SAMPLES = 100
 MAX_PAIRED_SAMPLES = 25
-_EXAMPLE_ROWS = 6000
-_EXAMPLE_VALUES = 1 << 21
-_SERIES = (
-    "The rows of {} look like a time series: each is close to the one before. If so, the p-value is far too "
-    "small. Use dependent=True, or --dependent."
-)
-
-Seed = np.random.Generator | int | None
 
 
 def two_sample_test(
@@ -66,7 +55,7 @@ def two_sample_test(
         A 1-D input is one column. DataFrames are matched by column name.
     method : {"adaptive", "plain", "spectral", "gaussian", "ks"}
         "plain" is the squared AMMD under one kernel, and "spectral" weights that kernel's first 16
-        components alike. The baselines are the unbiased Gaussian MMD, whose time is quadratic, and
+        components alike. The classical ones are the unbiased Gaussian MMD, whose time is quadratic, and
         Kolmogorov-Smirnov, summed over 20 projections if there are several columns.
     references : (R, d) array, ReferenceSet, or one of "spread", "random", "qr", "quadrature"
         Your own reference points, or the way to choose them. Your own must have been chosen without
@@ -118,8 +107,8 @@ def two_sample_test(
         features,
         model,
     )
-    generator = np.random.default_rng(rng)
-    return _test(_prepare(as_clouds({"X": X, "Y": Y}), settings, generator), generator)
+    rng = generator(rng)
+    return _test(prepare(as_clouds({"X": X, "Y": Y}), settings, rng), rng)
 
 
 def k_sample_test(
@@ -128,8 +117,8 @@ def k_sample_test(
     """Test the null hypothesis that the rows of all samples are independent draws from one distribution.
 
     Give the samples one by one, or as one dict that names them. `options` are those of `two_sample_test`,
-    without the baselines. The result's `pairs` say which samples differ: each pair is tested on its own
-    rows, and Holm's method adjusts for their number.
+    without the classical methods. The result's `pairs` say which samples differ: each pair is tested on its
+    own rows, and Holm's method adjusts for their number.
 
     Examples
     --------
@@ -138,7 +127,7 @@ def k_sample_test(
     >>> [(pair.first, pair.second) for pair in result.pairs if pair.pvalue_adjusted <= 0.05]
     [('x', 'z'), ('y', 'z')]
     """
-    settings, generator = Settings(**options), np.random.default_rng(rng)
+    settings, rng = Settings(**options), generator(rng)
     named: Mapping[Any, Any] = {f"sample {index}": sample for index, sample in enumerate(samples)}
     if len(samples) == 1 and isinstance(samples[0], Mapping):
         named = samples[0]
@@ -147,86 +136,39 @@ def k_sample_test(
             f"Give from 2 to {MAX_SAMPLES} samples, one by one or as a dict, not {len(named)}. "
             "For a cohort, use compare_groups."
         )
-    if settings.method in BASELINES and len(named) > 2:
+    if settings.method in CLASSICAL and len(named) > 2:
         raise InputError(f"method={settings.method!r} compares only two samples.")
-    prepared = _prepare(as_clouds(named), settings, generator)
-    clouds, result = prepared.clouds, _test(prepared, generator)
+    prepared = prepare(as_clouds(named), settings, rng)
+    clouds, result = prepared.clouds, _test(prepared, rng)
     if len(clouds) == 2:
         return replace(result, pairs=(Pair(clouds[0].name, clouds[1].name, result.pvalue, result.pvalue),))
     if len(clouds) > MAX_PAIRED_SAMPLES:
         note = f"Pairs are tested among at most {MAX_PAIRED_SAMPLES} samples. Try pairwise_distances."
         return replace(result, notes=(*result.notes, note))
     settings = replace(prepared.settings, block_length=result.block_length)
-    return replace(result, pairs=_pairs(clouds, settings, generator))
-
-
-class _Prepared(NamedTuple):
-    clouds: Sequence[Cloud]  # the rows and columns that are tested
-    settings: Settings
-    prepare: Callable[[ArrayLike], Cloud] | None  # from the user's columns to those
-    notes: tuple[str, ...]
-
-
-def _prepare(clouds: Sequence[Cloud], settings: Settings, rng: np.random.Generator) -> _Prepared:
-    check_sizes(clouds)
-    notes, columns, width = [], shared_columns(clouds), clouds[0].n_columns
-    if not settings.in_order and (series := [cloud.name for cloud in clouds if looks_like_series(cloud)]):
-        notes.append(_SERIES.format(joined(series)))
-        warnings.warn(notes[0], stacklevel=3)
-    if settings.lags:
-        clouds = [Delayed(cloud, settings.lags) for cloud in clouds]
-    mapping = None
-    if settings.features is not None:
-        mapping, clouds = fit_to_samples(settings.features, clouds, rng, in_order=settings.in_order)
-        clouds = held_if_small([mapping.apply(cloud) for cloud in clouds])
-        notes.append(mapping.note)
-    if settings.model is not None:
-        model, clouds = fit_to_samples(
-            frozen_if_fitted(settings.model), clouds, rng, in_order=settings.in_order
-        )
-        settings = replace(settings, model=model)
-        notes.append(model.note)
-    check_sizes(clouds)
-    prepare = (
-        partial(_as_tested, columns, width, settings.lags, mapping) if settings.lags or mapping else None
-    )
-    return _Prepared(clouds, settings, prepare, tuple(filter(None, notes)))
-
-
-def _as_tested(
-    columns: Columns | None, width: int, lags: Sequence[int], mapping: FeatureMap | None, points: ArrayLike
-) -> Cloud:
-    cloud = match_columns(as_cloud(points, "points"), columns, width, "the samples")
-    cloud = Delayed(cloud, lags) if lags else cloud
-    return mapping.apply(cloud) if mapping else cloud
+    return replace(result, pairs=_pairs(clouds, settings, rng))
 
 
 @single_threaded_blas()
-def _test(prepared: _Prepared, rng: np.random.Generator) -> TestResult:
-    clouds, settings, prepare, notes = prepared
-    width, units = clouds[0].n_columns, settings.units(clouds, rng)
-    size = max(20, min(_EXAMPLE_ROWS, _EXAMPLE_VALUES // width) // len(clouds))
-    examples = tuple(
-        cloud.draw(size, stream) for cloud, stream in zip(clouds, rng.spawn(len(clouds)), strict=True)
-    )
-    statistics, pvalue, scale, locate, battery, fusion = run(clouds, units, examples, settings, rng)
-    columns = shared_columns(clouds) or [f"column {index}" for index in range(width)]
+def _test(prepared: Prepared, rng: np.random.Generator) -> TestResult:
+    clouds, settings = prepared.clouds, prepared.settings
+    outcome = run(clouds, settings, rng)
+    columns = shared_columns(clouds) or [f"column {index}" for index in range(clouds[0].n_columns)]
+    blocks = outcome.blocks
     return TestResult(
-        statistic=float(statistics[0]),
-        pvalue=pvalue,
-        null_distribution=statistics[1:],
+        statistic=float(outcome.statistics[0]),
+        pvalue=outcome.pvalue,
+        null_distribution=outcome.statistics[1:],
         method=settings.method,
-        scale=scale,
+        scale=outcome.scale,
         names=tuple(cloud.name for cloud in clouds),
         sizes=tuple(cloud.n_rows for cloud in clouds),
         columns=tuple(map(str, columns)),
-        examples=examples,
-        locate=locate,
-        battery=battery,
-        fusion=fusion,
-        notes=(*notes, *units.notes()) if isinstance(units, Stretches) else notes,
-        block_length=units.length if settings.in_order else None,
-        prepare=prepare,
+        examples=prepared.examples,
+        block_length=blocks.length if settings.in_order else None,
+        notes=(*prepared.notes, *blocks.notes()) if isinstance(blocks, Stretches) else prepared.notes,
+        _explanation=Explanation(prepared, outcome, rng),
+        _fused=outcome.fused,
     )
 
 
@@ -235,7 +177,7 @@ def _pairs(clouds: Sequence[Cloud], settings: Settings, rng: np.random.Generator
     pairs = list(combinations(clouds, 2))
     # Enough relabellings that a p-value can still be small once it is multiplied by the number of pairs.
     settings = replace(settings, n_permutations=max(settings.n_permutations, 50 * len(pairs) - 1))
-    pvalues = np.array([run(pair, settings.units(pair, rng), (), settings, rng).pvalue for pair in pairs])
+    pvalues = np.array([run(pair, settings, rng).pvalue for pair in pairs])
     return tuple(
         Pair(first.name, second.name, float(p), float(adjusted))
         for (first, second), p, adjusted in zip(pairs, pvalues, holm(pvalues), strict=True)

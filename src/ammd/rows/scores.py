@@ -1,4 +1,4 @@
-"""Scores that each look for one kind of difference, and their fusion into one statistic.
+"""Scores, which each look for one kind of difference in a family's sums.
 
 A feature's energy is its squared contrast between the samples. For a whitened feature it is about
 chi-square under the null, and every score is a function of energies.
@@ -6,47 +6,63 @@ chi-square under the null, and every score is a function of energies.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ammd.rows.blocks import Units
-from ammd.stats.permutation import Relabellings
+from ammd.geometry.whitening import inverse_spreads
 
 TIE_TOLERANCE = 1e-4  # energies are float32
 _SIGNAL = 0.8  # the part of a changed feature's energy that a sparse score expects to be signal
-_TAIL = 0.2
-_SHARPNESS = 0.7  # below 1, so that scores which agree add up to more than the best of them
 
 
 class Score(NamedTuple):
-    """The sum of some features' energies or, given `chance`, the evidence that a few groups differ."""
+    """Groups of whitened features: group g is `sums[:, inputs[g]] @ matrices[g]`.
 
-    scale: str  # in words
-    weight: float  # how likely, before the labels are seen, it is to be the one that finds a difference
-    features: np.ndarray  # positions; one row for each group where `chance` is given
+    The score is their total energy or, given `chance`, the evidence that only a few groups differ.
+    """
+
+    name: str  # completes "The evidence is strongest in ...", and is its key in the table of weights
+    inputs: np.ndarray  # (groups, sums of each)
+    matrices: np.ndarray  # (groups, sums of each, features of each)
     chance: np.ndarray | float | None = None  # that each group differs
+    trust: float = 1.0  # from 0 to 1: that the pool has the structure which this score needs
+    columns: np.ndarray | None = None  # (groups, columns of each): those to blame, where a group has its own
+    change: str = ""  # what differs in those columns, such as "centre"
 
-    def shifted(self, offset: int) -> "Score":
-        return self._replace(features=self.features + offset)
+    def features(self, sums: np.ndarray) -> np.ndarray:
+        """From (units, the family's sums) to (units, groups, features of each)."""
+        if self.matrices.shape[1] == 1:  # a product of so many tiny matrices would be slow
+            return sums[:, self.inputs] * self.matrices[:, 0]
+        return (sums[:, self.inputs].transpose(1, 0, 2) @ self.matrices).transpose(1, 0, 2)
 
     def of(self, energies: np.ndarray, n_contrasts: int) -> np.ndarray:
-        """The score for each column of (features, labellings) energies."""
+        """The score for each labelling, from the energies of the groups, with shape (groups, labellings)."""
         if self.chance is None:
-            return energies[self.features].sum(axis=0)
+            return energies.sum(axis=0)
         # The log Bayes factor of a mixture in which each group's contrast is, by `chance`, wider.
         odds = self.log_odds(energies, n_contrasts)
         return (np.maximum(odds, 0) + np.log1p(np.exp(-np.abs(odds)))).sum(axis=0)
 
     def log_odds(self, energies: np.ndarray, n_contrasts: int) -> np.ndarray:
-        """That each group of a sparse score differs, with shape (groups, labellings)."""
+        """That each group of a sparse score differs."""
         assert self.chance is not None
-        freedom = self.features.shape[1] * n_contrasts
-        odds = energies[self.features].sum(axis=1)
-        odds *= _SIGNAL / 2
+        freedom = self.matrices.shape[2] * n_contrasts
         prior = np.log(self.chance) - np.log1p(-self.chance) + freedom * np.log(1 - _SIGNAL) / 2
-        odds += np.reshape(prior, (-1, 1)).astype(odds.dtype)
-        return odds
+        return energies * (_SIGNAL / 2) + np.reshape(prior, (-1, 1)).astype(energies.dtype)
+
+    def differing(self, energies: np.ndarray, n_contrasts: int) -> np.ndarray:
+        """The probability that each group takes part in a difference that this score has found."""
+        if self.chance is None:
+            return np.ones_like(energies)
+        return (1 + np.tanh(self.log_odds(energies, n_contrasts) / 2)) / 2
+
+
+def one_by_one(centred: np.ndarray, inputs: Sequence[int] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A score's inputs and matrices, where each of these sums is a group of its own."""
+    positions = np.asarray(inputs)
+    return positions[:, None], inverse_spreads(centred[:, positions])[:, None, None]
 
 
 def energies(features: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
@@ -58,71 +74,33 @@ def energies(features: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Battery:
-    """The features of some units, and the scores that are read from them."""
+class ScoreSet:
+    """All the scores of a test. Their features lie side by side, in order."""
 
-    units: Units
-    features: np.ndarray  # (units, features): linear in the units' centred sums
+    families: Sequence[str]  # the name of each score's family
     scores: Sequence[Score]
+    weights: np.ndarray
 
-    def measure(self, contrasts: np.ndarray) -> np.ndarray:
-        """Every score, with shape (labellings, scores), from (contrasts, labellings, units)."""
-        table = energies(self.features, contrasts)
-        return np.column_stack([score.of(table, len(contrasts)) for score in self.scores]).astype(np.float64)
+    @cached_property
+    def positions(self) -> list[np.ndarray]:
+        """Where each score's features lie, with shape (groups, features of each)."""
+        shapes = [score.matrices.shape[::2] for score in self.scores]
+        starts = np.cumsum([0, *(groups * each for groups, each in shapes)])
+        return [np.arange(*starts[at : at + 2]).reshape(shape) for at, shape in enumerate(shapes)]
 
-    def observed_alone(self) -> np.ndarray:
-        """The observed scores, with each sparse one cut down to its strongest group.
+    def features(self, centred: dict[str, np.ndarray], dtype: type = np.float32) -> np.ndarray:
+        """(units, features), from each family's centred sums."""
+        parts = [
+            score.features(centred[name]) for name, score in zip(self.families, self.scores, strict=True)
+        ]
+        return np.hstack([part.reshape(len(part), -1) for part in parts], dtype=dtype)
 
-        Summed, its groups would take the credit for any strong difference that is spread over them all.
-        """
-        contrasts = self.units.contrasts[:, None]
-        table, count = energies(self.features, contrasts), len(contrasts)
-        return np.array(
-            [
-                score.of(table, count)[0] if score.chance is None else score.log_odds(table, count).max()
-                for score in self.scores
-            ]
-        )
+    def by_group(self, energies: np.ndarray) -> list[np.ndarray]:
+        """Each score's energies with shape (groups, labellings), from (features, labellings)."""
+        parts = (energies[own[0, 0] : own[-1, -1] + 1].reshape(*own.shape, -1) for own in self.positions)
+        return [part[:, 0] if part.shape[1] == 1 else part.sum(axis=1) for part in parts]
 
-    def permute(self, relabellings: Relabellings) -> np.ndarray:
-        """Every score under every relabelling."""
-        contrasts = self.units.contrasts.astype(self.features.dtype)
-        return relabellings.evaluate(lambda orders: self.measure(contrasts.take(orders, axis=1)))
-
-
-class Fusion(NamedTuple):
-    """Puts scores on one scale, on which each has about the tail of -log p, and takes their soft maximum.
-
-    It is fitted to all labellings alike, the observed one among them, so the test stays exact.
-    """
-
-    origins: np.ndarray
-    slopes: np.ndarray
-    log_weights: np.ndarray
-
-    @classmethod
-    def fit(cls, values: np.ndarray, scores: Sequence[Score]) -> "Fusion":
-        ordered = np.sort(values, axis=0)
-        # The largest few are left out, because the observed score may be far beyond the rest.
-        last = max(1, len(values) - 1 - len(values) // 200)
-        first = min(int((1 - _TAIL) * len(values)), last - 1)
-        origins = ordered[first]
-        excess = (ordered[first:last] - origins).mean(axis=0)
-        # The floors are for scores that take few values, whose tail may be one tie.
-        spreads = np.max([excess, 0.2 * ordered[:last].std(axis=0), 0.02 * ordered.std(axis=0)], axis=0)
-        usable = spreads > 1e-3 * (1e-3 + np.abs(origins))
-        slopes = usable / np.where(usable, spreads, 1)
-        weights = np.array([score.weight for score in scores])
-        # Weights are shares of the soft maximum's terms, which are raised to the sharpness.
-        return cls(origins, slopes, np.log(weights / weights.sum()) / _SHARPNESS)
-
-    def evidence(self, values: np.ndarray) -> np.ndarray:
-        """Each score's weighted part in the statistic."""
-        return (values - self.origins) * self.slopes + self.log_weights
-
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        if values.shape[-1] == 1:
-            return values[..., 0]
-        parts = _SHARPNESS * self.evidence(values)
-        top = parts.max(axis=-1, keepdims=True)
-        return (top[..., 0] + np.log(np.exp(parts - top).sum(axis=-1))) / _SHARPNESS
+    def of(self, energies: np.ndarray, n_contrasts: int) -> np.ndarray:
+        """Every score, with shape (labellings, scores), from (features, labellings)."""
+        parts = zip(self.scores, self.by_group(energies), strict=True)
+        return np.column_stack([score.of(own, n_contrasts) for score, own in parts]).astype(np.float64)

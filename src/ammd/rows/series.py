@@ -1,19 +1,16 @@
-"""Time series: stretches of consecutive rows as the units, and rows joined to those before them."""
+"""Time series: stretches of consecutive rows as the units."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 
-from ammd.data.clouds import Cloud, rows_per_chunk, shared_columns
+from ammd.data.clouds import Cloud, shared_columns
 from ammd.errors import InputError
-from ammd.rows.blocks import AddUp, Units
+from ammd.rows.blocks import AddUp, Blocks
 from ammd.rows.memory import Memory, measure_memory, neighbour_correlation
 from ammd.words import counted
 
-MAX_DELAYED_COLUMNS = 10_000
 _USUAL_SPAN, _LEAST_SPAN = 10, 5  # block lengths, in memories
 _ENOUGH_BLOCKS, _FEWEST_BLOCKS, _FEWEST_EACH = 40, 10, 3
 _USUAL_BLOCKS, _MOST_BLOCKS = 512, 2048  # in all, and in one series
@@ -31,7 +28,7 @@ class _InOrder:
 
 
 @dataclass(frozen=True, eq=False)
-class Stretches(Units):
+class Stretches(Blocks):
     """Blocks of consecutive rows. They are nearly exchangeable if they are long beside the memory.
 
     Rows after a series' last block are left out: they may be a part of a cycle, which would drown the rest.
@@ -60,7 +57,7 @@ class Stretches(Units):
         left_over = int((rows - counts * length).sum())
         return cls(counts * length, length, counts, [_InOrder()] * len(rows), memory.steps, left_over)
 
-    def sums(self, clouds: Sequence[Cloud], add_up: AddUp) -> list[np.ndarray]:
+    def sums(self, clouds: Sequence[Cloud], add_up: AddUp) -> dict[str, np.ndarray]:
         """Each block is moved away from its neighbours, just so far that they are no longer correlated.
 
         Relabelling parts neighbours, so any correlation between them would make the null distribution too
@@ -69,7 +66,7 @@ class Stretches(Units):
         correlation = neighbour_correlation(self.length / self.memory) if self.memory else 0.0
         push = min(float(correlation), _MOST_CORRELATION) / 2
         tables = super().sums(clouds, add_up)
-        for table in tables:
+        for table in tables.values():
             table[self.n_blocks :] = 0
             for blocks in np.split(table[: self.n_blocks], np.cumsum(self.counts)[:-1]):
                 moves = push * np.diff(blocks, axis=0)
@@ -115,54 +112,5 @@ def _too_short(clouds: Sequence[Cloud], memory: Memory, least: int, period: int)
         f"{shortest.name} is too short for the series' memory, which is about "
         f"{counted(max(1, round(memory.steps)), 'row')}{where}. {want} "
         "A trend counts as memory: leave out clocks and counters, or test the changes from row to row."
-        + " If there is a cycle, such as a day, give its period."
-        * (period == 1)
+        + (" If there is a cycle, such as a day, give its period." if period == 1 else "")
     )
-
-
-def check_rows(name: str, value: Any) -> None:
-    if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or value < 1):
-        raise InputError(f"{name} must be a positive whole number of rows, not {value!r}.")
-
-
-def lags_of(delays: int | Sequence[int] | None) -> Sequence[int]:
-    """The lags that `delays` stands for, in rising order."""
-    if not isinstance(delays, Sequence | np.ndarray):
-        check_rows("delays", delays)
-        return range(1, (delays or 0) + 1)
-    for lag in delays:
-        check_rows("Each of the delays", lag)
-    return sorted(set(map(int, delays)))
-
-
-class Delayed(Cloud):
-    """Each row, followed by the rows that came `lags` steps before it. The first rows have none, and go."""
-
-    def __init__(self, source: Cloud, lags: Sequence[int]) -> None:
-        self.name, self.n_columns = source.name, source.n_columns * (len(lags) + 1)
-        if self.n_columns > MAX_DELAYED_COLUMNS:
-            raise InputError(
-                f"These delays make {self.n_columns:,} columns; the limit is {MAX_DELAYED_COLUMNS:,}."
-            )
-        self.source, self.lags, self.n_rows = source, (0, *lags), source.n_rows - lags[-1]
-        if self.n_rows < 1:
-            raise InputError(
-                f"{self.name} has {counted(source.n_rows, 'row')}, too few for a delay of {lags[-1]:,}."
-            )
-        self.columns = source.columns and (
-            *source.columns,
-            *(f"{column}[t-{lag}]" for lag in lags for column in source.columns),
-        )
-
-    def chunks(self) -> Iterator[np.ndarray]:
-        reach, step = self.lags[-1], rows_per_chunk(self.n_columns)
-        rows = np.empty((0, self.source.n_columns))
-        for chunk in self.source.chunks():
-            rows = np.concatenate([rows[-reach:], chunk])
-            for start in range(reach, len(rows), step):
-                stop = min(start + step, len(rows))
-                yield np.hstack([rows[start - lag : stop - lag] for lag in self.lags])
-
-    def take(self, rows: np.ndarray) -> np.ndarray:
-        sources = rows[:, None] + self.lags[-1] - np.array(self.lags)
-        return self.source.take(sources.ravel()).reshape(len(rows), self.n_columns)

@@ -13,11 +13,12 @@ _RAY = np.exp(np.arange(-25, 6, _STEP) + 3j * np.pi / 8)
 
 
 def crossing(rising: Callable[[float], float], low: float, high: float, steps: int = 44) -> float:
-    """Where a rising function passes 0, or the end that is nearest. It spares the import of SciPy."""
-    for _ in range(steps):
-        middle = (low + high) / 2
-        low, high = (low, middle) if rising(middle) > 0 else (middle, high)
-    return (low + high) / 2
+    """Where a rising function passes 0, or the end that is nearest; to within 2^-steps of the range."""
+    from scipy.optimize import brentq  # slow to import, and the default test does not need it
+
+    if rising(low) >= 0:
+        return low
+    return high if rising(high) <= 0 else brentq(rising, low, high, xtol=(high - low) / 2**steps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,9 @@ class WeightedChiSquare:
 
     variances: np.ndarray
     shifts: np.ndarray | float = 0.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "variances", np.asarray(self.variances, float))
 
     def mean(self) -> float:
         return self._slope(0)

@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from ammd.jit import jit
+from ammd.stats.permutation import Statistic
 
 WALKERS = 320
 _KEPT = 0.25
 _STEPS = 8
 
-Statistic = Callable[[np.ndarray], np.ndarray]  # of a batch of states
 Move = Callable[[np.ndarray, float], np.ndarray]  # reversible under the null; its size is from 0 to 1
 
 

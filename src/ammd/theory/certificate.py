@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ammd.data.clouds import as_clouds, match_columns
+from ammd.data.shuffle import Seed, generator
 from ammd.errors import InputError
 from ammd.geometry.choice import CHOICES, ReferenceSet, choose_references
 from ammd.kernel.compiled import embed
 from ammd.parallel import single_threaded_blas
-from ammd.rows.samples import Seed
 from ammd.words import counted, percent
 
 
@@ -48,7 +48,7 @@ def fit_references(
     ReferenceSet(32 of 600 rows, method='quadrature')
     """
     clouds = as_clouds({f"sample {index}": sample for index, sample in enumerate(samples)})
-    return choose_references(clouds, method, np.random.default_rng(rng), n_references, factor, subsample)
+    return choose_references(clouds, method, generator(rng), n_references, factor, subsample)
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from scipy import special, stats
 from ammd.cohort.design import Design
 from ammd.cohort.grouptest import fixed_statistic, label_codes, weigh_evidence
 from ammd.cohort.study import Study
+from ammd.data.shuffle import Seed
 from ammd.errors import InputError
 from ammd.parallel import single_threaded_blas
 from ammd.rows.result import TestResult
-from ammd.rows.samples import Seed
 from ammd.stats.chisquare import crossing
 from ammd.stats.permutation import relabel
 from ammd.stats.splitting import WALKERS, relabelled_tail, tail_chance

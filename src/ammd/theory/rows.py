@@ -1,7 +1,6 @@
 """Planning the rows of two samples, from the joint limit of the very scores that the test fuses."""
 
 import math
-from collections.abc import Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -9,17 +8,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ammd.data.clouds import ArrayCloud, Cloud, as_clouds
+from ammd.data.shuffle import Seed, generator
 from ammd.errors import InputError
 from ammd.parallel import single_threaded_blas
-from ammd.rows.methods import BASELINES
-from ammd.rows.result import TestResult
-from ammd.rows.samples import Seed, two_sample_test
-from ammd.rows.scores import Score
+from ammd.rows.pipeline import Fused, run
+from ammd.rows.preparation import prepare
+from ammd.rows.samples import two_sample_test
+from ammd.rows.scores import ScoreSet
+from ammd.rows.settings import CLASSICAL, Settings
 from ammd.theory.plan import TAILS, Plan, Rehearsal, check_goal, finish
 from ammd.words import ALPHA
 
 _SIGNALS = np.r_[0, 2 ** np.arange(-11, 7, 0.5)]  # squared multiples of the pilot's debiased contrast
 _DRAWS = 800
+_LEAST_SIGNAL = 0.02
 _HELD_VALUES = 1 << 23  # of each sample, for the rehearsal
 _REHEARSED_VALUES = 1 << 23
 
@@ -47,7 +49,7 @@ def plan_rows(
     alpha : float
     rng : numpy.random.Generator or int, optional
     **options
-        Those of `two_sample_test` that you will use. The baselines and time series are not planned for.
+        Those of `two_sample_test` that you will use. Classical methods and series are not planned for.
 
     Returns
     -------
@@ -60,56 +62,55 @@ def plan_rows(
     True
     """
     check_goal(power, alpha)
-    if options.get("method") in BASELINES:
-        raise InputError(f"There is no plan for method={options['method']!r}, which is a baseline.")
-    clouds, generator = as_clouds({"X": X, "Y": Y}), np.random.default_rng(rng)
-    relabellings = {"n_permutations": max(999, math.ceil(20 / alpha) - 1)}
-    pilot = two_sample_test(*clouds, rng=generator, **(options | relabellings))  # type: ignore[arg-type]
-    if pilot.block_length is not None:
+    settings = Settings(**options | {"n_permutations": max(999, math.ceil(20 / alpha) - 1)})
+    if settings.method in CLASSICAL:
+        raise InputError(
+            f"There is no plan for method={settings.method!r}, which is only there to compare with."
+        )
+    if settings.in_order:
         raise InputError("A plan takes the rows to be independent, so there is none for a time series.")
+    clouds, rng = as_clouds({"X": X, "Y": Y}), generator(rng)
+    prepared = prepare(clouds, settings, rng)
+    pilot = run(prepared.clouds, prepared.settings, rng)
+    assert pilot.fused is not None
     size = 2 / sum(1 / cloud.n_rows for cloud in clouds)
-    statistics = _simulate(pilot, generator)
+    statistics = _simulate(pilot.fused, max(_DRAWS, settings.n_permutations // 4), rng)
     powers = np.mean(statistics > np.quantile(statistics[0], 1 - alpha, method="higher"), axis=1)
     powers[0] = alpha
     # The signals at which the observed statistic is the 95th, 50th and 5th percentile. Unlike a plug-in
     # estimate, this allows for the noise in the contrast, and for the choice of the best score.
     quantiles = np.maximum.accumulate(np.quantile(statistics, 1 - TAILS, axis=1), axis=1)
-    observed = max(pilot.statistic, quantiles[1, 0])
+    observed = max(pilot.statistics[0], quantiles[1, 0])
     signals = np.array([np.interp(observed, row, _SIGNALS) * (row[-1] > row[0]) for row in quantiles])
     least = next(n for n in count(2) if math.comb(2 * n, n) * alpha >= 2)
     curve = _Curve(least, np.maximum.accumulate(powers))
     plan = Plan(power, alpha, "rows in each sample", round(size), pilot.pvalue, curve, signals / size)
-    return finish(plan, lambda: _rehearsal(clouds, alpha, options, generator))
+    return finish(plan, lambda: _rehearsal(clouds, alpha, options, rng))
 
 
-def _simulate(pilot: TestResult, rng: np.random.Generator) -> np.ndarray:
+def _simulate(fused: Fused, n_draws: int, rng: np.random.Generator) -> np.ndarray:
     """The statistic, (signals, draws), when a multiple of the pilot's contrast is added to null ones."""
-    battery, fusion = pilot.battery, pilot.fusion
-    assert battery is not None
-    assert fusion is not None
-    orders = battery.units.relabellings(max(_DRAWS, len(pilot.null_distribution) // 4), rng).orders
-    contrasts = battery.features.T @ battery.units.contrasts[0, orders].T.astype(battery.features.dtype)
+    sums, fusion = fused
+    orders = sums.blocks.relabellings(n_draws, rng).draws
+    contrasts = sums.features.T @ sums.blocks.contrasts[0, orders].T.astype(sums.features.dtype)
     noise = contrasts[:, 1:]
-    signal = contrasts[:, 0] * np.sqrt(
-        _signal_shares(battery.scores, contrasts[:, 0] ** 2, noise.var(axis=1))
-    )
+    signal = contrasts[:, 0] * np.sqrt(_signal_shares(sums.scores, contrasts[:, 0] ** 2, noise.var(axis=1)))
 
     def statistics(multiple: float) -> np.ndarray:
         table = np.square(noise + (multiple**0.5 * signal[:, None]).astype(noise.dtype))
-        return fusion(np.column_stack([score.of(table, 1) for score in battery.scores]).astype(np.float64))
+        return fusion(sums.scores.of(table, 1))
 
     return np.array([statistics(multiple) for multiple in _SIGNALS])
 
 
-def _signal_shares(scores: Sequence[Score], energies: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    """The part of each feature's energy that is not noise, as the scores that read it see that."""
-    shares = np.full(len(energies), 0.02)
-    for score in scores:
-        groups = np.atleast_2d(score.features)
-        own = 1 - usual[groups].sum(axis=1) / np.maximum(energies[groups].sum(axis=1), np.finfo(float).tiny)
-        if score.chance is not None:
-            own *= (1 + np.tanh(score.log_odds(energies[:, None], 1)[:, 0] / 2)) / 2
-        shares[groups] = np.maximum(shares[groups], own[:, None])
+def _signal_shares(scores: ScoreSet, energies: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """The part of each feature's energy that is not noise, as the score that reads it sees that."""
+    shares = np.empty(len(energies))
+    for score, positions in zip(scores.scores, scores.positions, strict=True):
+        groups = positions.reshape(1, -1) if score.chance is None else positions
+        observed = np.maximum(energies[groups].sum(axis=1, keepdims=True), np.finfo(np.float32).tiny)
+        own = (1 - usual[groups].sum(axis=1, keepdims=True) / observed) * score.differing(observed, 1)
+        shares[groups] = np.maximum(own, _LEAST_SIGNAL)
     return shares
 
 

@@ -12,15 +12,15 @@ from numpy.typing import ArrayLike
 
 from ammd.data.clouds import Cloud, Columns, as_cloud, as_clouds, match_columns, shared_columns
 from ammd.data.pool import uniform_rows
+from ammd.data.shuffle import Seed, generator
 from ammd.errors import InputError
 from ammd.geometry.choice import References, choose_kernel
-from ammd.geometry.covariances import reach
-from ammd.geometry.pool import Pool
+from ammd.geometry.fitting import reach
+from ammd.geometry.scaling import Scaler
 from ammd.kernel.compiled import affinities, weighted_affinities
 from ammd.kernel.definition import Band, Kernel, LowRankCovariances
 from ammd.parallel import single_threaded_blas
 from ammd.rows.blocks import check_sizes
-from ammd.rows.samples import Seed
 from ammd.stats.chisquare import WeightedChiSquare, crossing
 
 MAX_REFERENCES = 2048
@@ -207,14 +207,14 @@ def spectrum(
     >>> 0 < low < found.distance < high
     True
     """
-    clouds, generator = as_clouds({"X": X, "Y": Y}), np.random.default_rng(rng)
+    clouds, rng = as_clouds({"X": X, "Y": Y}), generator(rng)
     check_sizes(clouds)
-    kernel, weights = choose_kernel(clouds, references, covariances, n_references, generator)
+    kernel, weights = choose_kernel(clouds, references, covariances, n_references, rng)
     if len(kernel) > MAX_REFERENCES:
         raise InputError(
             f"There are {len(kernel):,} references; a spectrum takes at most {MAX_REFERENCES:,}."
         )
-    examples, columns = uniform_rows(clouds, _EXAMPLE_ROWS, generator), shared_columns(clouds)
+    examples, columns = uniform_rows(clouds, _EXAMPLE_ROWS, rng), shared_columns(clouds)
 
     def under(kernel: Kernel, gaussian: Spectrum | None = None) -> Spectrum:
         samples = [_Moments.of(kernel, weights, cloud) for cloud in clouds]
@@ -226,5 +226,5 @@ def spectrum(
 def _round(kernel: Kernel, points: np.ndarray) -> Kernel:
     """Gaussians of one bandwidth at the kernel's references, which hold about as many points as its own."""
     share = float(np.mean(affinities(kernel, points)[:, 0] > np.exp(-1)))
-    spherical = Kernel.spherical(kernel.references, Pool.of(points).scales)
+    spherical = Kernel.spherical(kernel.references, Scaler.fit(points).scales)
     return spherical.with_bands(Band(1 / np.median(reach(spherical, points, [share]))))

@@ -1,1 +1,15 @@
-"""The ways in which the adaptive test looks at rows. All are fitted without the labels."""
+"""The families of features of the default test. To add one, write its file and list it here."""
+
+from ammd.rows.families import affinities, columns, correlations, moments, rare_clusters, tails, wide_shift
+from ammd.rows.families.base import Family
+
+FAMILIES: dict[str, type[Family]] = {
+    "affinities": affinities.Affinities,
+    "columns": columns.Columns,
+    "whole cloud": moments.WholeCloud,
+    "clusters": moments.Clusters,
+    "correlations": correlations.Correlations,
+    "rare clusters": rare_clusters.RareClusters,
+    "tails": tails.Tails,
+    "wide shift": wide_shift.WideShift,
+}

@@ -1,62 +1,56 @@
-"""What every view provides."""
+"""What a family of features is, and the pool that it is fitted to."""
 
-from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from ammd.geometry.coordinates import Placed
-from ammd.kernel.triangular import inverse_root
+from ammd.data.kinds import Kind
+from ammd.geometry.coordinates import Coordinates, Rows, value_steps
+from ammd.geometry.mixture import GaussianMixture, fit_mixture
+from ammd.geometry.rare_clusters import RareCluster, find_rare_clusters
+from ammd.geometry.references import spread_out
 from ammd.rows.scores import Score
 
-
-class Reading(NamedTuple):
-    whiten: Callable[[np.ndarray], np.ndarray]  # linear; from a view's sums to the features that are scored
-    scores: list[Score]
+N_REFERENCES = 128
+_SHAPING_ROWS = 2048  # enough for covariances; only the search for rare points uses the whole pool
 
 
-class View(Protocol):
-    def sums(self, points: Placed, units: np.ndarray, n_units: int) -> np.ndarray:
-        """The view's features summed over each unit's points, with shape (n_units, features)."""
+class Pool(NamedTuple):
+    """Rows without labels, in random order, and the structure in them that several families need."""
 
-    def read(self, blocks: np.ndarray) -> Reading:
-        """How to score the features, given the blocks' centred sums."""
+    rows: Rows
+    few: Rows  # the first of them
+    kinds: tuple[Kind, ...]
+    coordinates: Coordinates
+    steps: np.ndarray  # between the values of each local coordinate
+    references: np.ndarray  # positions among the rows
+    rare_clusters: list[RareCluster]
+    mixture: GaussianMixture
+    gain: float  # in penalised log-likelihood for each row, of the mixture over one Gaussian
 
-
-def breadth(n_columns: int) -> float:
-    """The more columns, the less can be seen in neighbourhoods, and the more weight simple changes get."""
-    return min(n_columns, 32) / 4
-
-
-def slow_breadth(n_columns: int) -> float:
-    """`breadth`, but growing only as its root past four columns."""
-    return min(breadth(n_columns), breadth(n_columns) ** 0.5)
-
-
-def inverse_spreads(blocks: np.ndarray) -> np.ndarray:
-    """1 / each feature's standard deviation, or 0 for a constant one."""
-    spreads = np.sqrt(np.square(blocks).mean(axis=0))
-    return (spreads > 1e-5) / np.maximum(spreads, 1e-5)
-
-
-def whitener(covariance: np.ndarray, ridge: np.ndarray | float) -> np.ndarray:
-    """W such that features @ W are uncorrelated, each after allowing for those before it."""
-    padded = covariance + np.eye(covariance.shape[-1]) * np.expand_dims(ridge, -1)
-    return inverse_root(padded).mT
+    @classmethod
+    def of(cls, points: np.ndarray, kinds: Sequence[Kind], rng: np.random.Generator) -> Self:
+        coordinates = Coordinates.fit(points, np.array(kinds) == Kind.NUMBER)
+        rows = coordinates.place(points)
+        few, steps = rows.first(_SHAPING_ROWS), value_steps(rows.local)
+        seeds, rare = spread_out(rows.local, N_REFERENCES, rng), find_rare_clusters(rows.local, steps)
+        references = np.array([*seeds[: N_REFERENCES - len(rare)], *(cluster.row for cluster in rare)])
+        mixture, gain = fit_mixture(few.local, rows.local[seeds], steps)
+        return cls(
+            rows, few, tuple(kinds), coordinates, steps, references, rare, mixture, gain / len(few.local)
+        )
 
 
-def smooth_whitener(blocks: np.ndarray, ridge: float) -> np.ndarray:
-    """A whitener that leaves small what varies less than `ridge` times the leading component."""
-    covariance = blocks.T @ blocks / len(blocks)
-    leading = np.diag(covariance)
-    for _ in range(10):
-        leading = covariance @ (leading / (np.linalg.norm(leading) + 1e-300))
-    return whitener(covariance, ridge * np.linalg.norm(leading) + 1e-12)
+class Family(Protocol):
+    """A frozen dataclass of arrays, so that it can be saved."""
 
+    @classmethod
+    def fit(cls, pool: Pool, rng: np.random.Generator) -> Self | None:
+        """None where the pool has nothing for this family to look at."""
 
-def band_pass_whitener(blocks: np.ndarray, ridge: float) -> np.ndarray:
-    """Like `smooth_whitener`, but the leading component is left small too."""
-    variances, vectors = np.linalg.eigh(blocks.T @ blocks / len(blocks))
-    leading = variances[-1] + 1e-12
-    shares = np.maximum(variances, 0) / leading
-    return vectors * np.sqrt((1 - 0.9 * shares**3) / (shares + ridge) / leading)
+    def sums(self, rows: Rows, units: np.ndarray, n_units: int) -> np.ndarray:
+        """The features summed over each unit's rows, with shape (n_units, sums)."""
+
+    def scores(self, centred: np.ndarray) -> list[Score]:
+        """How to score the sums, given those of the blocks, centred and without their labels."""

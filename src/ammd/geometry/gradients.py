@@ -1,7 +1,7 @@
 """A kernel driven by a function F: each inverse covariance is the local mean of grad F grad F'."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
@@ -10,14 +10,12 @@ from ammd.data.clouds import Cloud
 from ammd.data.mapping import FeatureMap
 from ammd.data.pool import uniform_rows
 from ammd.errors import InputError
-from ammd.geometry.covariances import reach
-from ammd.geometry.pool import Pool
+from ammd.geometry.fitting import with_reaches
 from ammd.geometry.references import euclidean_squares, spread_out
+from ammd.geometry.scaling import Scaler
+from ammd.geometry.whitening import smooth_whitener
 from ammd.kernel.compiled import affinities
-from ammd.kernel.definition import Band, Kernel
-from ammd.rows.families.base import smooth_whitener
-from ammd.rows.result import Differences
-from ammd.rows.scores import Battery, Score
+from ammd.kernel.definition import Kernel
 
 MAX_OUTPUTS = 100
 _POOL_ROWS = 2048
@@ -29,7 +27,6 @@ _NEIGHBOURS = 0.1
 _SHRINKAGE = 0.05  # toward the mean over all rows, so that a kernel has a width where F is flat
 _REACH = 0.5
 _RIDGE = 1e-3
-_OUTPUT_WEIGHT = 12  # beside a weight of 1 for each of the kernel's own scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,63 +41,46 @@ class GradientKernel:
             raise InputError(
                 f"The model has {len(model.columns):,} outputs, over {MAX_OUTPUTS}. Give it as features."
             )
-        pool = Pool.of(uniform_rows(clouds, _POOL_ROWS, rng))
-        outputs, width = model(pool.points), pool.points.shape[1]
+        pool = uniform_rows(clouds, _POOL_ROWS, rng)
+        scaler = Scaler.fit(pool)
+        outputs, width = model(pool), pool.shape[1]
         count = int(
             np.clip(_PROBE_VALUES // (width * max(width, outputs.shape[1])), _FEWEST_PROBES, _MOST_PROBES)
         )
-        slopes = _slopes(model, pool, count) / np.maximum(outputs.std(axis=0), 1e-300)[:, None]
+        slopes = _slopes(model, pool, scaler, count) / np.maximum(outputs.std(axis=0), 1e-300)[:, None]
         sensitivities = np.square(slopes).sum(axis=1).mean(axis=0)
         if not sensitivities.any():
             raise InputError("The model's output does not change with any column, so it defines no kernel.")
-        kernel = _kernel(pool, slopes, sensitivities > 0, rng)
-        return cls(kernel, _imitation(affinities(kernel, pool.points)[:, 0], outputs), sensitivities)
-
-    def extend(self, battery: Battery, centred: np.ndarray) -> Battery:
-        """Add the score that matters most: a change in the model's mean output, as the kernel sees it.
-
-        The output itself would not do. A model that was trained on one sample knows its rows by heart.
-        """
-        values = centred @ self.imitation
-        values = values @ smooth_whitener(values[: battery.units.n_blocks], 0.01)
-        places = battery.features.shape[1] + np.arange(values.shape[1])
-        scores = [*battery.scores, Score("the model's output", _OUTPUT_WEIGHT, places)]
-        return Battery(battery.units, np.hstack([battery.features, values]), scores)
-
-    def weigh(self, found: Differences) -> Differences:
-        """A column's share of the difference counts as far as the model heeds that column."""
-        shares = found.column_scores * self.sensitivities
-        return replace(
-            found,
-            column_scores=shares / max(shares.sum(), 1e-300),
-            column_pvalues=np.where(self.sensitivities > 0, found.column_pvalues, 1.0),
-        )
+        kernel = _kernel(pool, scaler, slopes, sensitivities > 0, rng)
+        return cls(kernel, _imitation(affinities(kernel, pool)[:, 0], outputs), sensitivities)
 
 
-def _slopes(model: FeatureMap, pool: Pool, count: int) -> np.ndarray:
+def _slopes(model: FeatureMap, pool: np.ndarray, scaler: Scaler, count: int) -> np.ndarray:
     """Gradients by the scaled columns at the first rows, with shape (count, outputs, d).
 
     Differences are wide, so that trees have slopes, and end at values that occur, so that F accepts them.
     """
-    points = pool.points[:count]
+    points = pool[:count]
     slopes = np.zeros((len(points), len(model.columns), points.shape[1]))
-    for column in np.flatnonzero(pool.scales):
-        values = np.unique(pool.points[:, column])
+    for column in np.flatnonzero(scaler.scales):
+        values = np.unique(pool[:, column])
         places, stride = np.searchsorted(values, points[:, column]), max(1, int(_STRIDE * len(values)))
         low, high = values[np.clip([places - stride, places + stride], 0, len(values) - 1)]
         below, above = points.copy(), points.copy()
         below[:, column], above[:, column] = low, high
-        slopes[:, :, column] = (model(above) - model(below)) / ((high - low) * pool.scales[column])[:, None]
+        slopes[:, :, column] = (model(above) - model(below)) / ((high - low) * scaler.scales[column])[:, None]
     return slopes
 
 
-def _kernel(pool: Pool, slopes: np.ndarray, read: np.ndarray, rng: np.random.Generator) -> Kernel:
+def _kernel(
+    pool: np.ndarray, scaler: Scaler, slopes: np.ndarray, read: np.ndarray, rng: np.random.Generator
+) -> Kernel:
     """References and their neighbours are found in the mean metric, so unread columns play no part."""
     _, strengths, directions = np.linalg.svd(slopes[:, :, read].reshape(-1, read.sum()), full_matrices=False)
     rank = min(_MOST_DIRECTIONS, int((strengths > 0.02 * strengths[0]).sum()))
     strengths, basis = strengths[:rank] / np.linalg.norm(strengths), np.zeros((rank, len(read)))
     basis[:, read] = directions[:rank]
-    placed = pool.scaled @ basis.T * strengths
+    placed = scaler.transform(pool) @ basis.T * strengths
     rows = spread_out(placed, _REFERENCES, rng)
     nearest = np.argsort(euclidean_squares(placed[rows], placed[: len(slopes)]), axis=1, kind="stable")
     along = slopes @ basis.T
@@ -108,8 +88,8 @@ def _kernel(pool: Pool, slopes: np.ndarray, read: np.ndarray, rng: np.random.Gen
     local = products[nearest[:, : max(16, int(_NEIGHBOURS * len(slopes)))]].mean(axis=1)
     local += _SHRINKAGE * (products.mean(axis=0) - local)
     factors = np.linalg.cholesky(local / np.einsum("rii->r", local)[:, None, None]).mT @ basis
-    kernel = Kernel(pool.points[rows], pool.scales * read, factors)
-    return kernel.with_bands(Band(1 / reach(kernel, pool.points, [_REACH])[0]))
+    kernel = Kernel(pool[rows], scaler.scales * read, factors)
+    return with_reaches(kernel, pool, [_REACH])
 
 
 def _imitation(values: np.ndarray, outputs: np.ndarray) -> np.ndarray:

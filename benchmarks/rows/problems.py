@@ -3,17 +3,15 @@
 Each generator takes (rng, n, effect) and returns X and Y; an effect of 0 is the null.
 """
 
-import runpy
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
+from benchmarks.harness import SHARED, shared
 
 
 def shared_problems():
-    return runpy.run_path(str(SHARED / "bench" / "problems.py"))["PROBLEMS"]
+    return shared("problems").PROBLEMS
 
 
 @cache
@@ -263,3 +261,10 @@ MORE_PROBLEMS = {
         (mnist, 200, 0.15),
     ]
 }
+
+# Every third problem is kept from the fit of the weights.
+HELD_OUT = list(MORE_PROBLEMS)[2::3]
+
+
+def all_problems():
+    return {name: problem[:3] for name, problem in shared_problems().items()} | MORE_PROBLEMS
