@@ -1,6 +1,6 @@
 """Rows of a series joined to those before them, so that a test can see its dynamics."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from numbers import Integral
 
 import numpy as np
@@ -46,7 +46,9 @@ class Delayed(Cloud):
             *(f"{column}[t-{lag}]" for lag in lags for column in source.columns),
         )
         self.may_have_gaps = source.may_have_gaps
-        delayed = {f"{name}[t-{lag}]": levels for name, levels in source.levels.items() for lag in lags}
+        delayed: dict[Hashable, Mapping[float, str]] = {
+            f"{name}[t-{lag}]": levels for name, levels in source.levels.items() for lag in lags
+        }
         self.levels = {**source.levels, **delayed}
 
     def chunks(self) -> Iterator[np.ndarray]:

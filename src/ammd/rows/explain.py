@@ -134,7 +134,10 @@ class _ByFamilies(NamedTuple):
                 beyond_chance = np.maximum(own[:, 0] - freedom - 2 * np.log(len(own)), 0)
                 blames.append(Blame(score.columns, beyond_chance + 1e-3 * own[:, 0] / freedom / len(own)))
         evidence = self.fused.evidence()
-        if sums.scores.scores[evidence.argmax()].columns is None and self.fitted.coordinates.axes is None:
+        if (
+            sums.scores.scores[int(evidence.argmax())].columns is None
+            and self.fitted.coordinates.axes is None
+        ):
             points = np.concatenate([rows[: _LOCATED_ROWS // len(examples)] for rows in examples])
             scaled = self.fitted.coordinates.place(points).scaled
             # Evidence is about -log p, and so half an energy.

@@ -109,7 +109,7 @@ class LimitLaw:
 
     def _ways(self, statistic: float) -> list[_Tilts]:
         ways, (origins, slopes, log_weights) = [], self.fusion
-        for index in np.flatnonzero((slopes > 0) & np.isfinite(log_weights)):
+        for index in np.flatnonzero((slopes > 0) & np.isfinite(log_weights)).tolist():
             score, positions = self.scores.scores[index], self.scores.positions[index]
             needed = origins[index] + (statistic - log_weights[index]) / slopes[index]
             if score.chance is None:

@@ -109,7 +109,7 @@ def pvalue(statistics: np.ndarray, *, tolerance: float = 1e-6) -> float:
 def adjusted_pvalues(statistics: np.ndarray, *, tolerance: float = 1e-6) -> np.ndarray:
     """Family-wise p-values for each column of (labellings, hypotheses), by Westfall and Young's step-down."""
     step_down = StepDown.of(statistics[0], tolerance)
-    return step_down.pvalues(step_down.count(statistics) / len(statistics))
+    return step_down.pvalues(step_down.matches(statistics) / len(statistics))
 
 
 class StepDown(NamedTuple):
@@ -123,13 +123,13 @@ class StepDown(NamedTuple):
         ascending = np.argsort(observed, kind="stable")
         return cls(ascending, _threshold(observed, tolerance, observed[ascending]))
 
-    def count(self, statistics: np.ndarray) -> np.ndarray:
+    def matches(self, statistics: np.ndarray) -> np.ndarray:
         """In how many of these labellings each hypothesis is matched by itself or a weaker one."""
         largest = np.maximum.accumulate(statistics[:, self.ascending], axis=1)
         return np.count_nonzero(largest >= self.thresholds, axis=0)
 
     def pvalues(self, shares: np.ndarray) -> np.ndarray:
-        """From the counts of all labellings, the observed one included, over their number."""
+        """From the matches in all labellings, the observed one included, over their number."""
         adjusted = np.empty(len(shares))
         adjusted[self.ascending] = np.maximum.accumulate(shares[::-1])[::-1]
         return adjusted

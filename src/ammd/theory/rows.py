@@ -1,6 +1,7 @@
 """Planning the rows of two samples, from the joint limit of the very scores that the test fuses."""
 
 import math
+from dataclasses import replace
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -62,7 +63,7 @@ def plan_rows(
     True
     """
     check_goal(power, alpha)
-    settings = Settings(**options | {"n_permutations": max(999, math.ceil(20 / alpha) - 1)})
+    settings = replace(Settings(**options), n_permutations=max(999, math.ceil(20 / alpha) - 1))
     if settings.method in CLASSICAL:
         raise InputError(
             f"There is no plan for method={settings.method!r}, which is only there to compare with."
