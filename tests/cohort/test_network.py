@@ -111,3 +111,14 @@ def test_references_cover_a_rare_population_and_a_crowded_one(rng):
     assert len(centres) <= 64
     assert cdist(centres, [[15] * 3]).min() < 1
     assert (np.linalg.norm(centres, axis=1) < 0.2).sum() >= 12
+
+
+def test_one_far_sample_leaves_the_map_of_the_rest_as_it_was(rng):
+    places = rng.uniform(size=(30, 2))
+    maps = [
+        build_network(cdist(points, points), np.zeros(len(points)), np.arange(len(points)), rng).coordinates
+        for points in (places, np.vstack([places, [100, 100]]))
+    ]
+    np.testing.assert_allclose(maps[1][:30], maps[0], atol=1e-9)
+    assert (np.ptp(maps[0], axis=0) > 0.7 * np.ptp(maps[1], axis=0)).all()
+    assert (np.ptp(maps[0], axis=0) < np.ptp(maps[1], axis=0)).any()

@@ -19,6 +19,8 @@ _CLEAR_GAP = 0.18  # between eigenvalues; with none as large, the samples are on
 _ODD = 3.0
 _PEERS = 5
 _BEYOND = 1.25
+_ODD_REACH = 1.7  # more than the root of 2, so that an odd sample lies beyond even the corners of the rest
+_ODD_TURN = 0.15  # radians; keeps odd samples with one nearest sample apart
 
 
 class Spacing(NamedTuple):
@@ -58,26 +60,52 @@ def build_network(
     gaps = np.sqrt(np.square(distances) + np.median(noise) / 2 + 1e-30)
     np.fill_diagonal(gaps, np.inf)
     ranked = np.argsort(gaps, axis=1, kind="stable")
-    neighbours = ranked[:, : int(np.clip(np.sqrt(count), 1, 7))]
+    neighbours = ranked[:, : _neighbour_count(count)]
     pairs = np.column_stack([np.repeat(np.arange(count), neighbours.shape[1]), neighbours.ravel()])
-    values, vectors = _spectrum(gaps, gaps[np.arange(count), neighbours[:, -1]])
-    coordinates = np.zeros((count, 2))
-    coordinates[:, : count - 1] = (vectors * np.abs(values))[:, 1:3]
+    values, vectors = _spectrum(gaps)
     clusters = _clusters(values, vectors, rng)
     order = leaves_list(linkage(distances[np.triu_indices(count, 1)], "average"))
     # Patients often lie far from each other. One is odd only if its nearest few are not as remote.
     remoteness = Spacing.of(distances, noise, subjects)[1]
     oddness = remoteness / np.maximum(np.median(remoteness[ranked[:, : min(_PEERS, count - 1)]], axis=1), 1)
     odd = (oddness > _ODD) & (subjects.max() >= 3)
+    coordinates = _map_around(odd, gaps) if odd.any() else _map(values, vectors)
     edges = np.unique(np.sort(pairs, axis=1), axis=0)
     return Network(
         edges, coordinates, clusters, order[np.argsort(clusters[order], kind="stable")], oddness, odd
     )
 
 
-def _spectrum(gaps: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _neighbour_count(n_samples: int) -> int:
+    return int(np.clip(np.sqrt(n_samples), 1, 7))
+
+
+def _map(values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    coordinates = np.zeros((len(vectors), 2))
+    coordinates[:, : len(vectors) - 1] = (vectors * np.abs(values))[:, 1:3]
+    return coordinates
+
+
+def _map_around(odd: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """The map of the usual samples, with each odd one outside it, on the side of its nearest.
+
+    In a map of all, an odd sample would take one coordinate for itself, and leave the rest on a line.
+    """
+    usual = _map(*_spectrum(gaps[np.ix_(~odd, ~odd)]))
+    centre, reach = (usual.max(axis=0) + usual.min(axis=0)) / 2, np.ptp(usual, axis=0) / 2
+    across, up = (usual[gaps[np.ix_(odd, ~odd)].argmin(axis=1)] - centre).T
+    angles = np.arctan2(up * reach[0], across * reach[1]) + _ODD_TURN * np.arange(odd.sum())
+    coordinates = np.empty((len(odd), 2))
+    coordinates[~odd] = usual
+    coordinates[odd] = centre + _ODD_REACH * reach * np.column_stack([np.cos(angles), np.sin(angles)])
+    return coordinates
+
+
+def _spectrum(gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The leading eigenpairs of a random walk on the samples, whose steps follow the local spacing."""
     count = len(gaps)
+    last = _neighbour_count(count) - 1
+    widths = np.partition(gaps, last, axis=1)[:, last]
     links = np.exp(-np.square(gaps) / np.outer(widths, widths))
     # Faint links between all keep apart what is not connected, in the order of its distance.
     faint = 1 / (1 + np.square(gaps / np.median(widths)))
