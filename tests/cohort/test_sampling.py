@@ -39,22 +39,25 @@ def test_a_small_cloud_has_the_dense_means_and_their_variances(kernel, cells):
 
 def test_the_estimate_is_unbiased_and_errs_by_its_stated_noise(few_first_cells, kernel, cells, rng):
     values, runs = dense.affinities(kernel, cells), 200
+    outlying = sampling.outlying_distance(kernel, cells)
     shuffles = [Shuffle.drawn(rng) for _ in range(runs)]
-    embeddings = embed_clouds(kernel, as_clouds([cells] * runs), shuffles=shuffles)[0]
+    embeddings = embed_clouds(kernel, as_clouds([cells] * runs), shuffles=shuffles, outlying=outlying)[0]
     errors = embeddings.means - values.mean(axis=0)
     added = embeddings.noise.mean(axis=0) - values.var(axis=0) / len(cells)
     assert np.abs(errors.mean(axis=0) / np.sqrt(added / runs))[:, :-1].max() < 4
     np.testing.assert_allclose(errors.var(axis=0).sum(axis=1), added.sum(axis=1), rtol=0.15)
-    # The rare population is evaluated whole.
-    np.testing.assert_allclose(embeddings.means[:, 1, -1], values[:, 1, -1].mean(), rtol=0.02)
+    # The rare population is evaluated whole, and so is known as well as its number of cells allows.
+    assert added[1, -1] < 2 * values[:, 1, -1].var() / len(cells)
 
 
 @pytest.mark.parametrize("n_matched", [150, 400, 2345])
-def test_the_matched_means_are_those_of_a_cloud_with_no_other_cells(few_first_cells, kernel, cells, rng, n_matched):
+def test_the_matched_means_are_those_of_a_cloud_with_no_other_cells(
+    few_first_cells, kernel, cells, rng, n_matched
+):
     ranks = rng.permutation(len(cells))
 
     def estimate(kept, n_chunks):
-        total = sampling.estimator(kernel, compiled.unit_sums, kept.sum(), n_matched, exact=False)
+        total = sampling.estimator(kernel, compiled.unit_sums, kept.sum(), n_matched, outlying=9.0)
         for rows in np.array_split(np.flatnonzero(kept), n_chunks):
             total.add(cells[rows], ranks[rows])
         return total.result()
@@ -66,5 +69,8 @@ def test_the_matched_means_are_those_of_a_cloud_with_no_other_cells(few_first_ce
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_each_cell_is_counted_at_its_nearest_reference(kernel, cells, dtype):
     squares = np.square((cells[:, None] - kernel.references) * kernel.scales).sum(axis=2)
-    found = compiled.nearest_references(kernel, cells.astype(dtype))
-    np.testing.assert_allclose(squares[np.arange(len(cells)), found], squares.min(axis=1), rtol=1e-3, atol=1e-4)
+    found, least = compiled.nearest_references(kernel, cells.astype(dtype))
+    np.testing.assert_allclose(least, squares.min(axis=1), rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(
+        squares[np.arange(len(cells)), found], squares.min(axis=1), rtol=1e-3, atol=1e-4
+    )

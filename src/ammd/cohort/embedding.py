@@ -18,7 +18,7 @@ from ammd.cohort.sampling import estimator
 from ammd.data.clouds import Cloud
 from ammd.data.shuffle import Shuffle
 from ammd.kernel.definition import Kernel
-from ammd.kernel.devices import UnitSums, summing_on
+from ammd.kernel.devices import summing_on
 
 Cache = str | PathLike[str] | None
 
@@ -61,17 +61,17 @@ def embed_clouds(
     *,
     shuffles: Sequence[Shuffle] | None = None,
     matched_counts: np.ndarray | None = None,
-    exact: bool = False,
+    outlying: float | None = None,
     progress: Progress | None = None,
     cache: Cache = None,
     device: str | None = None,
 ) -> tuple[Embeddings, dict[str, FamilySums]]:
     """`matched_counts` says how many of each cloud's first cells, in its shuffle, to sum apart.
 
-    Families see every cell. Unless `exact`, the kernel sees a stratified sample of a large cloud.
+    Families see every cell. So does the kernel, unless it has the distance that `sampling` calls `outlying`.
     """
     summing_on(device)
-    parts = {_KERNEL: _KernelMeans(kernel, device, exact), **(families or {})}
+    parts = {_KERNEL: _KernelMeans(kernel, device, outlying), **(families or {})}
     results = _read(parts, clouds, shuffles, matched_counts, "Embedding", progress, cache)
     embeddings = Embeddings(**results.pop(_KERNEL))
     return embeddings, {name: FamilySums(**arrays) for name, arrays in results.items()}
@@ -95,7 +95,7 @@ def sum_families(
 class _KernelMeans:
     kernel: Kernel
     device: str | None
-    exact: bool
+    outlying: float | None
 
 
 _Parts = Mapping[str, _KernelMeans | Family]
@@ -161,7 +161,7 @@ def _summarise_once(
 
 def _summarise(parts: _Parts, cloud: Cloud, shuffle: Shuffle, n_matched: int) -> dict[str, Arrays]:
     totals = {
-        name: estimator(part.kernel, summing_on(part.device), cloud.n_rows, n_matched, exact=part.exact)
+        name: estimator(part.kernel, summing_on(part.device), cloud.n_rows, n_matched, part.outlying)
         if isinstance(part, _KernelMeans)
         else _FamilyTotal(part, n_matched)
         for name, part in parts.items()

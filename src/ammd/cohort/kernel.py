@@ -20,15 +20,16 @@ from ammd.cohort.embedding import (
 )
 from ammd.cohort.fitting import SHARES, Recipe, fit_kernel
 from ammd.cohort.passes import Progress, count_rows, map_clouds
+from ammd.cohort.sampling import outlying_distance
 from ammd.data.clouds import ArrayCloud, Cloud, Columns, as_cloud, as_clouds, match_columns, shared_columns
 from ammd.data.mapping import FeatureMap
+from ammd.data.pool import equal_quotas
 from ammd.data.shuffle import Shuffle
 from ammd.kernel.compiled import affinities, embed
 from ammd.kernel.definition import Kernel
 
 _POOL_CELLS = 64_000
 _POOL_VALUES = 4_000_000
-_SMALL_POOL = 400
 _FIRST_CELLS = 200_000
 _FIRST_CELLS_OF_A_CLOUD = 2000  # its quantiles are then known better than subjects agree on them
 _FIRST_VALUES = 16_000_000
@@ -43,6 +44,7 @@ class CohortKernel:
     kernel: Kernel
     weights: np.ndarray  # (bands, R): w_r of the distance and the witness; they sum to 1
     columns: Columns | None
+    outlying: float | None  # lets large clouds be sampled: see `sampling`
     features: FeatureMap | None = None  # from the user's columns to the kernel's
 
     @property
@@ -175,6 +177,7 @@ def embed_cohort(
         families,
         shuffles=pool.shuffles,
         matched_counts=matched_counts,
+        outlying=cohort_kernel.outlying,
         progress=progress,
         cache=cache,
         device=device,
@@ -193,7 +196,7 @@ def pool_cells(
 ) -> PooledCells:
     counts = count_rows(clouds, progress) if counts is None else counts
     shuffles = [Shuffle.drawn(rng) for _ in clouds]
-    quotas = _quotas(counts, counts if limits is None else limits, clouds[0].n_columns)
+    quotas = equal_quotas(counts, min(_POOL_CELLS, _POOL_VALUES // clouds[0].n_columns), limits)
     sizes = np.maximum(quotas, first_cell_limit(len(clouds), clouds[0].n_columns))
     first = map_clouds(first_cells, clouds, shuffles, sizes, stage="Pooling cells", progress=progress)
     parts = [cells[:quota] for cells, quota in zip(first, quotas, strict=True)]
@@ -205,19 +208,7 @@ def pool_cells(
 def fit_cohort_kernel(pool: PooledCells, recipe: Recipe, rng: np.random.Generator) -> CohortKernel:
     kernel = fit_kernel(pool.points, pool.columns, recipe, rng)
     means = embed(kernel, ArrayCloud(pool.points[:_PREVIEW_CELLS], "the pool"))
-    return CohortKernel(kernel, _weights(means), pool.columns)
-
-
-def _quotas(counts: np.ndarray, limits: np.ndarray, n_columns: int) -> np.ndarray:
-    """How many cells each cloud gives: as many as any other with the same limit.
-
-    A kernel fits its own pool a little too well. That would give away a cloud's number of cells if much
-    more of some clouds were pooled than of others, so then less is taken from all.
-    """
-    most = max(1, min(_POOL_CELLS, _POOL_VALUES // n_columns) // len(limits))
-    least = -(-_SMALL_POOL // len(limits))
-    halves, sixths = (np.minimum(np.clip(limits // part, least, most), limits) for part in (2, 6))
-    return sixths if np.ptp(np.quantile((halves / counts)[limits > 0], [0.1, 0.9])) > 0.25 else halves
+    return CohortKernel(kernel, _weights(means), pool.columns, outlying_distance(kernel, pool.points[:_PREVIEW_CELLS]))
 
 
 def first_cell_limit(n_clouds: int, n_columns: int) -> int:

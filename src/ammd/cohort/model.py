@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ammd.cohort.embedding import Cache, Embeddings, embed_clouds, noise_squares, squared_distances
+from ammd.cohort.embedding import Cache, Embeddings, noise_squares, squared_distances
 from ammd.cohort.fitting import SHARES
 from ammd.cohort.format1 import embed_in_blocks
 from ammd.cohort.kernel import CohortKernel
@@ -94,7 +94,7 @@ class CohortModel:
             return {name.removeprefix(prefix): v for name, v in arrays.items() if name.startswith(prefix)}
 
         columns = header["columns"] and tuple(header["columns"])
-        atlas = CohortKernel(Kernel.from_arrays(group("kernel_")), arrays["weights"], columns)
+        atlas = CohortKernel(Kernel.from_arrays(group("kernel_")), arrays["weights"], columns, None)
         return cls(
             tuple(header["classes"]),
             tuple(header["regions"]),

@@ -25,6 +25,9 @@ from ammd.kernel.devices import UnitSums
 _MULTIPLICATIONS = 2e9
 _FIRST_CELLS = 8000, 16_000  # at least and at most
 _FIRST_CELLS_PER_QUOTA = 200
+# Cells far from every reference have strata apart. They are few, but weigh much at the rare references.
+_OUTLYING_SHARE = 0.01
+_OUTLYING_STRATA = 32
 _MOST_COLUMNS = 200  # wider cells would take much memory to hold, and their kernel is of low rank already
 _UNFILLED = np.iinfo(np.int64).max
 
@@ -43,13 +46,21 @@ def first_cells_evaluated(kernel: Kernel) -> int:
     return int(np.clip(_MULTIPLICATIONS // per_cell, *_FIRST_CELLS))
 
 
+def outlying_distance(kernel: Kernel, pool: np.ndarray) -> float:
+    """The squared distance to the nearest reference beyond which a cell is outlying."""
+    return float(np.quantile(nearest_references(kernel, pool)[1], 1 - _OUTLYING_SHARE))
+
+
 def estimator(
-    kernel: Kernel, unit_sums: UnitSums, n_cells: int, n_matched: int, *, exact: bool
+    kernel: Kernel, unit_sums: UnitSums, n_cells: int, n_matched: int, outlying: float | None
 ) -> EveryCell | StratifiedSample:
-    """What takes a cloud's chunks, each with its cells' ranks in the random order."""
-    if exact or len(kernel.scales) > _MOST_COLUMNS or n_cells <= first_cells_evaluated(kernel):
+    """What takes a cloud's chunks, each with its cells' ranks in the random order.
+
+    `outlying` comes from `outlying_distance`. Without it, every cell is evaluated.
+    """
+    if outlying is None or len(kernel.scales) > _MOST_COLUMNS or n_cells <= first_cells_evaluated(kernel):
         return EveryCell(kernel, unit_sums, n_matched)
-    return StratifiedSample(kernel, unit_sums, n_matched)
+    return StratifiedSample(kernel, unit_sums, n_matched, outlying)
 
 
 class EveryCell:
@@ -68,19 +79,20 @@ class EveryCell:
 
 
 class StratifiedSample:
-    def __init__(self, kernel: Kernel, unit_sums: UnitSums, n_matched: int) -> None:
-        self.kernel, self.unit_sums, self.n_matched = kernel, unit_sums, n_matched
-        self.n_first = first_cells_evaluated(kernel)
+    def __init__(self, kernel: Kernel, unit_sums: UnitSums, n_matched: int, outlying: float) -> None:
+        self.kernel, self.unit_sums, self.n_matched, self.outlying = kernel, unit_sums, n_matched, outlying
+        self.n_first, self.n_strata = first_cells_evaluated(kernel), len(kernel) + _OUTLYING_STRATA
         self.quota = self.n_first // _FIRST_CELLS_PER_QUOTA
         # The first cells have the slots of their ranks. A reservoir for each stratum's later cells follows.
-        n_slots = self.n_first + len(kernel) * self.quota
+        n_slots = self.n_first + self.n_strata * self.quota
         self.cells = np.empty((n_slots, len(kernel.scales)))
-        self.ranks = np.full(n_slots, _UNFILLED)
-        self.strata = np.append(np.zeros(self.n_first, np.intp), np.arange(len(kernel)).repeat(self.quota))
-        self.counts = np.zeros((len(kernel), 2), np.int64)
+        self.ranks, self.strata = np.full(n_slots, _UNFILLED), np.zeros(n_slots, np.intp)
+        self.counts = np.zeros((self.n_strata, 2), np.int64)
 
     def add(self, cells: np.ndarray, ranks: np.ndarray) -> None:
-        strata = nearest_references(self.kernel, cells)
+        strata, squares = nearest_references(self.kernel, cells)
+        far = np.flatnonzero(squares > self.outlying)
+        strata[far] = len(self.kernel) + strata[far] % _OUTLYING_STRATA
         units = 2 * strata + (ranks >= self.n_matched)
         self.counts += np.bincount(units, minlength=self.counts.size).reshape(-1, 2)
         rows, slots = _admit(ranks, strata, self.ranks, self.n_first, self.quota)
@@ -89,14 +101,16 @@ class StratifiedSample:
     def result(self) -> Estimate:
         chosen = self._chosen()
         units = 2 * self.strata[chosen] + (self.ranks[chosen] >= self.n_matched)
-        sums = self.unit_sums(self.kernel, self.cells.take(chosen, axis=0), units, self.counts.size, squares=True)
+        sums = self.unit_sums(
+            self.kernel, self.cells.take(chosen, axis=0), units, self.counts.size, squares=True
+        )
         return _weigh_strata(sums, np.bincount(units, minlength=self.counts.size).reshape(-1, 2), self.counts)
 
     def _chosen(self) -> np.ndarray:
         """The slots of the first cells, and of the next in each stratum until it has its quota."""
-        missing = self.quota - np.bincount(self.strata[: self.n_first], minlength=len(self.kernel))
+        missing = self.quota - np.bincount(self.strata[: self.n_first], minlength=self.n_strata)
         by_rank = np.argsort(self.ranks[self.n_first :].reshape(-1, self.quota), axis=1)
-        slots = self.n_first + self.quota * np.arange(len(self.kernel))[:, None] + by_rank
+        slots = self.n_first + self.quota * np.arange(self.n_strata)[:, None] + by_rank
         later = slots[np.arange(self.quota) < missing[:, None]]
         return np.append(np.arange(self.n_first), later[self.ranks[later] < _UNFILLED])
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ammd.data.clouds import Cloud, as_cloud, match_columns
 from ammd.kernel.definition import Kernel, LowRankCovariances
 from ammd.kernel.simd import VECTOR_BYTES
-from ammd.kernel.tiles import Layout, add_affinities, aligned_zeros, fill_distances, fill_nearest
+from ammd.kernel.tiles import POSITIONS, Layout, add_affinities, aligned_zeros, fill_distances, fill_nearest
 from ammd.kernel.triangular import invert_lower
 from ammd.parallel import single_threaded_blas, thread_count, thread_map
 
@@ -69,7 +69,13 @@ def _runs() -> tuple[np.ndarray, np.ndarray]:
 
 
 def unit_sums(
-    kernel: Kernel, points: np.ndarray, units: np.ndarray, n_units: int, *, double: bool = False, squares: bool = False
+    kernel: Kernel,
+    points: np.ndarray,
+    units: np.ndarray,
+    n_units: int,
+    *,
+    double: bool = False,
+    squares: bool = False,
 ) -> np.ndarray:
     """Affinities summed over the points of each unit, with shape (n_units, bands, R).
 
@@ -83,7 +89,13 @@ def unit_sums(
 
 
 def _ordered_sums(
-    kernel: Kernel, points: np.ndarray, rows: np.ndarray, units: np.ndarray, n_units: int, double: bool, squares: bool = False
+    kernel: Kernel,
+    points: np.ndarray,
+    rows: np.ndarray,
+    units: np.ndarray,
+    n_units: int,
+    double: bool,
+    squares: bool = False,
 ) -> np.ndarray:
     """points[rows[i]] belongs to units[i], which never falls."""
     layout, points = _layout(kernel, double), _readable(points)
@@ -126,14 +138,14 @@ def squared_distances(kernel: Kernel, points: np.ndarray) -> np.ndarray:
     return out
 
 
-def nearest_references(kernel: Kernel, points: np.ndarray) -> np.ndarray:
-    """The reference nearest to each point, in scaled columns and but for rounding. Shapes play no part."""
+def nearest_references(kernel: Kernel, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The reference nearest to each point in scaled columns, and its squared distance to three digits."""
     if "nearest" not in kernel.packed:
         kernel.packed["nearest"] = _arrange(Kernel.spherical(kernel.references, kernel.scales), np.float32)
-    layout, out = kernel.packed["nearest"], np.empty(len(points), np.intp)
+    layout, out = kernel.packed["nearest"], np.empty(len(points), np.int32)
     points = _readable(points, np.float32 if points.dtype == np.float32 else np.float64)
     _share(lambda part: fill_nearest(layout, points[part], out[part]), len(points), layout)
-    return out
+    return out & (POSITIONS - 1), out.view(np.float32)
 
 
 def _readable(points: np.ndarray, dtype: DTypeLike = np.float64) -> np.ndarray:

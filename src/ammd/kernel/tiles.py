@@ -91,9 +91,9 @@ def fill_distances(layout: Layout, points: np.ndarray, rows: np.ndarray, out: np
 
 @jit
 def fill_nearest(layout: Layout, points: np.ndarray, out: np.ndarray) -> None:
-    """The reference with the least q from each point, for a float32 layout."""
+    """The bits of each point's least q, for a float32 layout, with its reference's position in the last."""
     tile, distances = _scratch(layout)
-    # Positive floats sort as their bits do. With its position in the last bits, the least names itself.
+    # Positive floats sort as their bits do, and a minimum of integers vectorises where argmin does not.
     bits, rows, padded = distances.view(np.int32), np.arange(len(points)), layout.offsets.shape[1]
     positions = np.where(layout.offsets[0] > 0, 2**31 - 1, np.arange(padded)).astype(np.int32)
     for start in range(0, len(points), TILE):
@@ -102,7 +102,7 @@ def fill_nearest(layout: Layout, points: np.ndarray, out: np.ndarray) -> None:
             least = np.int32(2**31 - 1)
             for r in range(padded):
                 least = min(least, np.int32(bits[point, r] & np.int32(-POSITIONS) | positions[r]))
-            out[start + point] = least % POSITIONS
+            out[start + point] = least
 
 
 @jit
