@@ -93,9 +93,7 @@ class CloudEmbedding(TransformerMixin, _OverClouds):
         """An array with shape (clouds, 2R). Each row depends on its own cloud alone."""
         check_is_fitted(self)
         clouds = self.kernel_.match_all(X)
-        means = embed_clouds(self.kernel_.kernel, clouds, cache=self.cache, device=self.device)[
-            0
-        ].means
+        means = embed_clouds(self.kernel_.kernel, clouds, cache=self.cache, device=self.device)[0].means
         return means.reshape(len(means), -1)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

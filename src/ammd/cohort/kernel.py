@@ -208,7 +208,9 @@ def pool_cells(
 def fit_cohort_kernel(pool: PooledCells, recipe: Recipe, rng: np.random.Generator) -> CohortKernel:
     kernel = fit_kernel(pool.points, pool.columns, recipe, rng)
     means = embed(kernel, ArrayCloud(pool.points[:_PREVIEW_CELLS], "the pool"))
-    return CohortKernel(kernel, _weights(means), pool.columns, outlying_distance(kernel, pool.points[:_PREVIEW_CELLS]))
+    return CohortKernel(
+        kernel, _weights(means), pool.columns, outlying_distance(kernel, pool.points[:_PREVIEW_CELLS])
+    )
 
 
 def first_cell_limit(n_clouds: int, n_columns: int) -> int:
