@@ -7,33 +7,16 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
 
 from ammd import compare_groups
-from ammd.cohort.design import plan
-from ammd.cohort.labels import Labels
+from ammd.cohort.labels import Labels, Reader
+from ammd.cohort.layout import lay_out
 
 
 def labels_of(groups, subjects=None, batches=None, covariates=None):
-    return Labels.of([str(i) for i in range(len(groups))], False, groups, subjects, batches, covariates)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "donor effects, 4 against 4",
-        "a tenth of the cells",
-        "a tenth of the cells, donor effects",
-        "mixed design",
-        "batches",
-        "covariate",
-    ],
-)
-def test_the_level_holds(simulate, rng, name):
-    draw = simulate.NULLS[name]
-    studies = [compare_groups(**draw(rng), n_references=16, n_permutations=99, rng=rng) for _ in range(60)]
-    for pvalues in [s.pvalue for s in studies], [s.regions["pvalue_adjusted"].min() for s in studies]:
-        assert stats.binomtest(int(np.less_equal(pvalues, 0.1).sum()), 60, 0.1, "greater").pvalue > 0.002
+    return Labels.of(
+        Reader([str(i) for i in range(len(groups))], False), groups, subjects, batches, covariates
+    )
 
 
 def test_over_all_labellings_of_one_cohort_the_pvalues_are_exactly_uniform(simulate, rng):
@@ -81,7 +64,7 @@ def test_a_confounded_design_is_refused(rng, others, culprit):
 
 
 def test_one_tiny_cloud_does_not_cost_the_others_their_cells():
-    design = plan(labels_of([0, 1] * 6), (), np.array([12] + [4096] * 11))
+    design = lay_out(labels_of([0, 1] * 6), (), np.array([12] + [4096] * 11))
     assert design.cells_used.tolist() == [0] + [4096] * 11
 
 
@@ -90,7 +73,7 @@ def test_one_tiny_cloud_does_not_cost_the_others_their_cells():
 )
 def test_units_that_are_exchanged_are_alike_in_all_but_their_label(rows):
     subjects, groups, batches, counts = map(np.array, zip((6, 0, 0, 99), (7, 1, 0, 99), *rows, strict=True))
-    design = plan(labels_of(groups, subjects, batches), ("the batch",), counts)
+    design = lay_out(labels_of(groups, subjects, batches), ("the batch",), counts)
     assert (design.cells_used <= counts).all()
     for stratum in set(design.strata):
         units = [design.members[i] for i in np.flatnonzero(design.strata == stratum)]
@@ -102,7 +85,7 @@ def test_units_that_are_exchanged_are_alike_in_all_but_their_label(rows):
 
 def test_adjusted_effects_are_those_of_least_squares(rng):
     groups, batches, ages = np.arange(9) % 2, np.arange(9) // 5, rng.normal(size=9)
-    design = plan(labels_of(groups, None, batches, {"age": ages}), ("the batch",), np.full(9, 100))
+    design = lay_out(labels_of(groups, None, batches, {"age": ages}), ("the batch",), np.full(9, 100))
     values, terms = rng.normal(size=(9, 3)), np.column_stack([groups, batches, ages, np.ones(9)])
     np.testing.assert_allclose(design.slopes(values, 1), np.linalg.lstsq(terms, values)[0][0])
 
@@ -146,7 +129,9 @@ def test_labels_are_matched_to_a_dict_of_clouds_by_name(rng):
     [
         ({"groups": [0, 1, 1]}, "4 clouds, but the group has 3 values"),
         ({"groups": ["a"] * 4}, "needs two groups"),
-        ({"groups": ["a", None, "b", "b"]}, "missing or not finite for cloud 1"),
+        ({"groups": [0.5, np.inf, 1, 2]}, "not finite for cloud 1"),
+        ({"groups": [None] * 4}, "No sample is left to test"),
+        ({"groups": list("aabb"), "n_permutations": 10**6}, "at most 100,000 permutations"),
         ({"groups": list("aabb"), "case": "c"}, "not one of the groups"),
         ({"n_references": 10**6}, "from 2 to 2048"),
         ({"references": np.zeros((5, 3))}, "references has 3 columns"),

@@ -9,21 +9,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ammd.cohort.design import choose_adjustment, plan
 from ammd.cohort.embedding import Cache
 from ammd.cohort.fitting import Recipe
-from ammd.cohort.grouptest import weigh_evidence
-from ammd.cohort.kernel import survey
-from ammd.cohort.labels import Labels
+from ammd.cohort.formula import read_design
+from ammd.cohort.kernel import embed_cohort
+from ammd.cohort.labels import Labels, Reader, encode
+from ammd.cohort.layout import choose_adjustment, lay_out
 from ammd.cohort.passes import Progress, count_rows
 from ammd.cohort.study import Study
 from ammd.cohort.tree import Tree
 from ammd.data.clouds import Cloud, as_clouds
 from ammd.data.features import fit_to_cohort
+from ammd.data.mapping import FeatureMap
+from ammd.data.shuffle import Seed, generator
+from ammd.data.twins import refuse_twins
 from ammd.errors import InputError
 from ammd.kernel.devices import summing_on
 from ammd.parallel import single_threaded_blas
 from ammd.stats.permutation import check_permutations
+
+MAX_COHORT_PERMUTATIONS = 100_000
 
 
 @single_threaded_blas()
@@ -35,11 +40,17 @@ def compare_groups(
     covariates: Any = None,
     *,
     case: Any = None,
+    events: Any = None,
+    design: pd.DataFrame | None = None,
+    formula: str | None = None,
+    test: str | None = None,
+    subset: Any = None,
+    kinds: Mapping[str, str] | None = None,
     n_references: int | None = None,
     references: Any = None,
     covariances: Any = None,
     n_permutations: int = 1999,
-    rng: Any = None,
+    rng: Seed = None,
     progress: Progress | None = None,
     cache: Cache = None,
     features: Any = None,
@@ -53,9 +64,10 @@ def compare_groups(
     Parameters
     ----------
     clouds : list or dict of (n_i, d) arrays or DataFrames
-    groups : one label for each cloud, or the numbers of a continuous outcome
+    groups : one label for each cloud, the numbers of a continuous outcome, or durations
         Without it, the study has distances, a map, clusters and regions, but no test. Here and below, a dict
-        or an indexed Series is matched to a dict of clouds by name.
+        or an indexed Series is matched to a dict of clouds by name, and a cloud that lacks a label is mapped
+        but not tested. A number that changes within subjects, such as time, is tested as a trend.
     subjects : one label for each cloud
         Needed where a subject gives several clouds: paired, repeated or mixed designs.
     batches : one label for each cloud
@@ -64,6 +76,14 @@ def compare_groups(
         Discrete ones act as batches do, and continuous ones are regressed out.
     case : the group in which the witness is positive
         By default, the last in sorted order that is not named like a control.
+    events : for survival, whether each duration ended in the event (1) or was censored (0)
+    design : a sheet with a row for each cloud
+        `groups`, `subjects`, `batches` and `events` may then name its columns.
+    formula, test : terms in the columns of `design`, such as "arm * visit + age", and the one to test
+        It is adjusted for every other term that does not contain it.
+    subset : True or False for each cloud
+        Only these are tested. All are embedded and mapped.
+    kinds : "number" or "category" for named columns, such as doses, that could be either
     n_references : by default up to 256, and fewer for few cells
     references, covariances : your own, as in `mean_affinity`; or only the references
         `references` may also name a method of `fit_references`, in place of k-means.
@@ -86,40 +106,58 @@ def compare_groups(
     ('ill', True)
     """
     check_permutations(n_permutations)
+    if n_permutations > MAX_COHORT_PERMUTATIONS:
+        raise InputError(
+            f"A cohort takes at most {MAX_COHORT_PERMUTATIONS:,} permutations, not {n_permutations:,}. "
+            "For a smaller p-value than they give, use ammd.asymptotic_pvalue."
+        )
     summing_on(device)
     recipe = Recipe(n_references, references, covariances)
     keyed, wrapped = isinstance(clouds, Mapping), _at_least_two(clouds)
     names = [cloud.name for cloud in wrapped]
     named = keyed or names != [f"cloud {index}" for index in range(len(names))]
-    labels = Labels.of(names, named, groups, subjects, batches, covariates)
-    labels.choose_case(case, np.zeros(len(labels.levels), bool))
-    rng, mapping = np.random.default_rng(rng), None
+    labels = read_design(
+        Reader(names, named, kinds or {}),
+        design,
+        formula,
+        test,
+        groups=groups,
+        subjects=subjects,
+        batches=batches,
+        covariates=covariates,
+        events=events,
+        subset=subset,
+        case=case,
+    )
+    rng, mapping = generator(rng), None
     if features is not None:
-        mapping, kept = fit_to_cohort(features, wrapped, rng, labels.groups, labels.subjects)
+        mapping, kept = _fit_features(features, wrapped, labels, rng)
         wrapped, labels = list(compress(wrapped, kept)), labels.only(kept)
-    stratified = () if groups is None else choose_adjustment(labels)
+    has_outcome = labels.groups is not None
+    stratified = choose_adjustment(labels) if has_outcome else ()
 
     counts = count_rows(wrapped, progress)
-    design = None if groups is None else plan(labels, stratified, counts)
-    position = labels.choose_case(case, design.comparable() if design else np.empty(0))
-    design = design if design and design.rank else None
-    surveyed = survey(
+    laid_out = lay_out(labels, stratified, counts) if has_outcome else None
+    position = labels.choose_case(laid_out.comparable() if laid_out else None)
+    if laid_out is not None and not laid_out.rank:
+        laid_out = None
+    if laid_out is not None and laid_out.testable:
+        refuse_twins(list(compress(wrapped, labels.tested)), labels.subjects[labels.tested])
+    embedded = embed_cohort(
         wrapped,
         recipe,
         rng=rng,
         counts=counts,
-        pool_limits=None if design is None else design.pool_limits,
-        matched_means=None if design is None else design.cells_used,
+        pool_limits=None if laid_out is None else laid_out.pool_limits,
+        matched_counts=None if laid_out is None else laid_out.cells_used,
         progress=progress,
         cache=cache,
         features=mapping,
         device=device,
     )
-    seed, tree, evidence = int(rng.integers(1 << 63)), Tree.of(surveyed.atlas.kernel), None
-    if design and design.freedom > design.rank:
-        evidence = weigh_evidence(design, surveyed, tree, n_permutations, rng)
-    settings = {"n_references": len(surveyed.atlas.kernel), "n_permutations": int(n_permutations)}
-    return Study(settings, labels, counts, keyed, surveyed, tree, design, evidence, position, seed)
+    seed, tree = int(rng.integers(1 << 63)), Tree.of(embedded.kernel)
+    settings = {"n_references": len(embedded.kernel), "n_permutations": int(n_permutations)}
+    return Study(settings, labels, counts, keyed, embedded, tree, laid_out, position, seed)
 
 
 @single_threaded_blas()
@@ -129,7 +167,7 @@ def pairwise_distances(
     n_references: int | None = None,
     references: Any = None,
     covariances: Any = None,
-    rng: Any = None,
+    rng: Seed = None,
     progress: Progress | None = None,
     cache: Cache = None,
     features: Any = None,
@@ -153,8 +191,8 @@ def pairwise_distances(
     """
     recipe = Recipe(n_references, references, covariances)
     summing_on(device)
-    wrapped, rng = as_clouds(clouds), np.random.default_rng(rng)
-    atlas, *_, embeddings = survey(
+    wrapped, rng = as_clouds(clouds), generator(rng)
+    embedded = embed_cohort(
         wrapped,
         recipe,
         rng=rng,
@@ -163,7 +201,7 @@ def pairwise_distances(
         features=None if features is None else fit_to_cohort(features, wrapped, rng)[0],
         device=device,
     )
-    matrix = atlas.distances(embeddings)
+    matrix = embedded.cohort_kernel.distances(embedded.embeddings)
     return pd.DataFrame(matrix, list(clouds), list(clouds)) if isinstance(clouds, Mapping) else matrix
 
 
@@ -172,3 +210,17 @@ def _at_least_two(clouds: Any) -> list[Cloud]:
     if len(wrapped) < 2:
         raise InputError(f"A study needs at least 2 clouds, but got only {wrapped[0].name}.")
     return wrapped
+
+
+def _fit_features(
+    features: Any, clouds: list[Cloud], labels: Labels, rng: np.random.Generator
+) -> tuple[FeatureMap, np.ndarray]:
+    """The map, and which clouds it leaves to the study. It learns only from plain groups or outcomes."""
+    if labels.groups is None or labels.modifiers or labels.events is not None:
+        return fit_to_cohort(features, clouds, rng)
+    tested, kept = labels.tested, np.ones(len(clouds), bool)
+    subjects = encode(labels.subjects[tested])[0]
+    mapping, kept[tested] = fit_to_cohort(
+        features, list(compress(clouds, tested)), rng, labels.groups[tested], subjects
+    )
+    return mapping, kept

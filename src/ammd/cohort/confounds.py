@@ -17,7 +17,7 @@ def follows_group(labels: Labels, facts: Mapping[str, Sequence[Any]], rng: np.ra
     if labels.groups is None:
         return []
     outcome = labels.outcome() - labels.outcome().mean(axis=0)
-    relabelled = outcome[relabel(labels.groups, n_permutations=999, rng=rng).orders]
+    relabelled = outcome[relabel(labels.groups, n_permutations=999, rng=rng).draws]
     found = []
     for name, values in facts.items():
         if len(values) != len(outcome):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +10,8 @@ import numpy as np
 from ammd.cohort.design import Design
 from ammd.cohort.fitting import SHARES
 from ammd.cohort.kernel import EmbeddedCohort
-from ammd.cohort.learning import principal_components
 from ammd.cohort.tree import Tree
-from ammd.stats.permutation import Relabellings, adjusted_pvalues, pvalue, relabel
+from ammd.stats.permutation import adjusted_pvalues, pvalue
 
 _PRIOR_FREEDOM = 8  # how many subjects the trend of the variances counts as
 _RIDGE = 0.1  # as a share of the largest eigenvalue
@@ -39,53 +37,24 @@ class Evidence(NamedTuple):
 def weigh_evidence(
     design: Design, survey: EmbeddedCohort, tree: Tree, n_permutations: int, rng: np.random.Generator
 ) -> Evidence:
-    relabellings = relabel(label_codes(design), design.strata, n_permutations=n_permutations, rng=rng)
-    matched_means, atlas, score = survey.embeddings.matched_means, survey.atlas, _scorer(design, survey, tree)
-    observed = design.contrasts(relabellings.orders[:1])[0]
-    spread = design.residuals((matched_means * np.sqrt(atlas.weights)).reshape(len(matched_means), -1))
-    share = np.square(observed @ spread).sum() / (np.square(spread).sum() + _TINY**2)
-    chance = design.rank / design.freedom
-
-    def against(rows: Relabellings, contrasts_of: Callable[[np.ndarray], np.ndarray]) -> Evidence:
-        def measure(batch: np.ndarray) -> np.ndarray:
-            contrasts = contrasts_of(batch)
-            return np.column_stack([np.square(contrasts @ observed.T).sum(axis=(1, 2)), score(contrasts)])
-
-        table = rows.evaluate(measure)
-        likeness, scores, local = table[:, 0], table[:, 1 : 1 + _FUSED], table[:, 1 + _FUSED :]
-        statistics = _fuse(scores, scores)
-        return Evidence(
-            statistics,
-            pvalue(statistics),
-            # Relabellings that only rename the groups always tie with the observed one.
-            float(np.mean(likeness > likeness[0] - 1e-9)),
-            relabellings.enumerated,
-            float(np.clip((share - chance) / (1 - chance), 0, 1)),
-            adjusted_pvalues(local.round(9)),
-        )
-
-    permuted = against(relabellings, design.contrasts)
-    if not design.nuisance_basis.size:
-        return permuted
-    # Permuting residuals is too bold where their spread follows the covariate, and flipping their signs
-    # where they are skewed. So a difference must stand against both.
-    signs = design.signs(relabellings.count, rng)
-    flipped = against(replace(relabellings, batch=lambda start, stop: signs[start:stop]), design.flipped)
-    return max(permuted, flipped, key=lambda evidence: evidence.pvalue)._replace(
-        smallest_pvalue=max(permuted.smallest_pvalue, flipped.smallest_pvalue),
-        node_pvalues=np.maximum(permuted.node_pvalues, flipped.node_pvalues),
+    relabellings, score = design.relabellings(n_permutations, rng), _scorer(design, survey, tree)
+    matched_means = survey.embeddings.matched_means
+    table = relabellings.evaluate(lambda draws: score(design.contrasts(draws)))
+    statistics = _fuse(table[:, :_FUSED], table[:, :_FUSED])
+    return Evidence(
+        statistics,
+        pvalue(statistics, tolerance=1e-4),
+        design.smallest_pvalue(relabellings),
+        relabellings.enumerated,
+        design.effect_size((matched_means * np.sqrt(survey.atlas.weights)).reshape(len(matched_means), -1)),
+        adjusted_pvalues(table[:, _FUSED:], tolerance=1e-4),
     )
 
 
-def label_codes(design: Design) -> np.ndarray:
-    """A number for each unit, the same where the outcome is."""
-    return np.unique(design.average(design.outcome).round(9), axis=0, return_inverse=True)[1].ravel()
-
-
-def fixed_statistic(design: Design, survey: EmbeddedCohort, tree: Tree, orders: np.ndarray) -> OfContrasts:
+def fixed_statistic(design: Design, survey: EmbeddedCohort, tree: Tree, draws: np.ndarray) -> OfContrasts:
     """The test's statistic for any contrasts, with its scores standardised over these relabellings."""
     score = _scorer(design, survey, tree)
-    usual = score(design.contrasts(orders))[:, :_FUSED]
+    usual = score(design.contrasts(draws))[:, :_FUSED]
     return lambda contrasts: _fuse(score(contrasts)[:, :_FUSED], usual)
 
 
@@ -93,31 +62,26 @@ def _scorer(design: Design, survey: EmbeddedCohort, tree: Tree) -> OfContrasts:
     """Gives the scores that are fused, then each node's statistic."""
     matched_means, windows = survey.embeddings.matched_means, tree.windows
     shares = matched_means[:, SHARES] @ windows.T
-    nodes = design.residuals(np.sqrt(shares))
-    totals = np.square(nodes).sum(axis=0)
+    roots = np.sqrt(shares)
+    prior = _prior_variances(design, survey, windows, shares, design.variances(roots))
+    of_nodes = design.statistic(roots, prior=prior, prior_freedom=_PRIOR_FREEDOM)
+    leaves = roots[:, : matched_means.shape[2]]
+    _, sizes, axes = np.linalg.svd(design.residuals(leaves), full_matrices=False)
+    of_components, weights = (
+        design.statistic(leaves @ axes.T),
+        sizes**2 / (sizes**2 + _RIDGE * sizes[0] ** 2 + _TINY),
+    )
+    of_levels = design.statistic(matched_means[:, SHARES] @ tree.places)
     freedom = design.freedom + _PRIOR_FREEDOM
-    components, squares = principal_components(nodes[:, : matched_means.shape[2]])
-    # A strong difference between the groups is the leading component, and must not pass for noise.
-    rest = totals - np.square(components[:, -1] @ nodes) / (squares[-1] + _TINY)
-    prior = _PRIOR_FREEDOM * _prior_variances(design, survey, windows, shares, rest / (design.freedom - 1))
-    whitened = components / np.sqrt(squares + _RIDGE * squares[-1] + _TINY)
-    levels = design.residuals(matched_means[:, SHARES] @ tree.places)
-    levels /= np.sqrt(np.square(levels).sum(axis=0) + _TINY)
 
     def score(contrasts: np.ndarray) -> np.ndarray:
-        flat = contrasts.reshape(-1, contrasts.shape[2])
-
-        def explained(values: np.ndarray) -> np.ndarray:
-            return np.square(flat @ values).reshape(len(contrasts), -1, values.shape[1]).sum(axis=1)
-
-        effects = explained(nodes)
-        ratios = effects / (np.maximum(totals - effects, 0) + prior)
+        local, squares = of_nodes(contrasts), np.square(of_components(contrasts))
         # Near the log Bayes factor for "one node differs", so that many weak nodes add up too.
-        odds = _TEMPER * freedom * np.log1p(ratios)
-        largest, local = odds.max(axis=1), np.sqrt(freedom * ratios)
+        odds = _TEMPER * freedom * np.log1p(np.square(local) * design.rank / freedom)
+        largest = odds.max(axis=1)
         focal = largest + np.log(np.exp(odds - largest[:, None]).sum(axis=1))
-        broad, shifted = explained(whitened).sum(axis=1), explained(levels).max(axis=1)
-        fused = [np.sqrt(focal), local.max(axis=1), np.cbrt(broad), np.sqrt(shifted)]
+        broad = squares / (squares + design.freedom) @ weights
+        fused = [np.sqrt(focal), local.max(axis=1), np.cbrt(broad), of_levels(contrasts).max(axis=1)]
         return np.column_stack([*fused, local[:, : len(tree.members)]])
 
     return score

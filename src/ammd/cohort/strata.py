@@ -1,7 +1,7 @@
-"""Making units exchangeable: within a tier, each gives as many samples, of as many cells, as the others.
+"""Making units exchangeable: within a stratum, each gives as many samples, of as many cells, as the others.
 
-Tiers are chosen from the labels and the counts, and never from what the cells look like, so permuting
-within them stays exact. They are what keeps one tiny cloud from costing all the others their cells.
+Strata are split by count, so that one tiny cloud does not cost all the others their cells. The splits are
+chosen from the labels and the counts, and never from what the cells look like, so permuting stays exact.
 """
 
 import math
@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ammd.cohort.embedding import rung_below
-
 _CELLS_WORTH_A_SUBJECT = 1000  # at this count, sampling noise is taken to equal the spread among subjects
 _SAMPLE_VARIANCE = 0.5  # between the samples of one subject, on the same scale
 _LEAST_GAIN = 1.05
+_CUTS_PER_DOUBLING = 8
 _NEEDED_RELABELLINGS = 20  # for p = 0.05
 
 
@@ -27,30 +26,37 @@ class CountStratum(NamedTuple):
     balanced: bool  # whether swapping all the labels gives another relabelling
 
 
-def make_tiers(strata: list[np.ndarray], counts: np.ndarray, outcome: np.ndarray) -> list[CountStratum]:
-    """Split the strata for as long as that adds information about the outcome.
+def precision(n_cells: np.ndarray, n_samples: np.ndarray | int) -> np.ndarray:
+    """How well the mean of so many samples shows a subject, from 0 to 1."""
+    return 1 / (1 + (_SAMPLE_VARIANCE + _CELLS_WORTH_A_SUBJECT / n_cells) / n_samples)
+
+
+def make_strata(strata: list[np.ndarray], counts: np.ndarray, outcome: np.ndarray) -> list[CountStratum]:
+    """Split the strata for as long as that adds information about the outcome, and keep those that have any.
 
     `counts` has a row for each unit: the cells of its samples, most first, padded with zeros.
     """
+    if not strata:
+        return []
     codes = np.unique(outcome, axis=0, return_inverse=True)[1].ravel()
 
-    def tier(units: np.ndarray) -> CountStratum:
-        least, most = counts[units].min(axis=0), counts[units].max(axis=0)
+    def measured(units: np.ndarray) -> CountStratum:
+        least = counts[units].min(axis=0)
         samples = np.arange(1, np.count_nonzero(least) + 1)
         least = least[: len(samples)]
-        precisions = 1 / (1 + (_SAMPLE_VARIANCE + _CELLS_WORTH_A_SUBJECT / least) / samples)
+        precisions = precision(least, samples)
         best, sizes = int(precisions.argmax()), np.unique(codes[units], return_counts=True)[1]
         return CountStratum(
             units,
             best + 1,
-            int(least[best] if least[best] == most[0] else rung_below(least[best])),
+            int(least[best]),
             precisions[best],
             precisions[best] * outcome[units].var(axis=0).sum() * len(units),
             math.lgamma(len(units) + 1) - sum(math.lgamma(size + 1) for size in sizes),
             len(sizes) == 1 or sizes.min() == sizes.max(),
         )
 
-    done, waiting = list[CountStratum](), [tier(units) for units in strata]
+    done, waiting = list[CountStratum](), [measured(units) for units in strata]
     total, uneven = sum(t.log_relabellings for t in waiting), sum(not t.balanced for t in waiting)
 
     def relabellings(old: CountStratum, *new: CountStratum) -> float:
@@ -67,7 +73,9 @@ def make_tiers(strata: list[np.ndarray], counts: np.ndarray, outcome: np.ndarray
 
     while waiting:
         whole = waiting.pop()
-        splits = [(tier(whole.units[low]), tier(whole.units[~low])) for low in _cuts(counts[whole.units])]
+        splits = [
+            (measured(whole.units[low]), measured(whole.units[~low])) for low in _cuts(counts[whole.units])
+        ]
         gains = [worth(whole, *parts) for parts in splits]
         if max(gains, default=0) > _LEAST_GAIN * worth(whole, whole):
             parts = splits[int(np.argmax(gains))]
@@ -76,12 +84,12 @@ def make_tiers(strata: list[np.ndarray], counts: np.ndarray, outcome: np.ndarray
             waiting += parts
         else:
             done.append(whole)
-    return done
+    return [stratum for stratum in done if np.ptp(codes[stratum.units])]
 
 
 def _cuts(counts: np.ndarray) -> list[np.ndarray]:
     """The ways to part units in two: by their number of samples, or by their cells."""
     if len(counts) < 3:
         return []
-    measures = np.count_nonzero(counts, axis=1), rung_below(counts[:, 0])
+    measures = np.count_nonzero(counts, axis=1), np.floor(_CUTS_PER_DOUBLING * np.log2(counts[:, 0]))
     return [measure < value for measure in measures for value in np.unique(measure)[1:]]

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ammd.cohort import confounds, validation
+from ammd.cohort import confounds, contrasts, validation
 from ammd.cohort.design import Design
 from ammd.cohort.embedding import noise_squares
 from ammd.cohort.fitting import SHARES
-from ammd.cohort.grouptest import Evidence
+from ammd.cohort.grouptest import Evidence, weigh_evidence
 from ammd.cohort.kernel import EmbeddedCohort
 from ammd.cohort.labels import Labels
 from ammd.cohort.learning import Rule, choose_floor, features, learn
@@ -28,7 +28,7 @@ from ammd.errors import InputError
 from ammd.kernel.compiled import affinities, weighted_affinities
 from ammd.parallel import single_threaded_blas
 from ammd.wording import study as wording
-from ammd.wording.design import describe_design
+from ammd.wording.design import describe_design, sides, untested_note
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,19 +36,18 @@ class Study:
     """What `compare_groups` found. Print it, or call `plot`. It holds no cloud."""
 
     settings: dict[str, Any]
-    _labels: Labels
+    labels: Labels
     _counts: np.ndarray
     _keyed: bool
     _survey: EmbeddedCohort
     _tree: Tree
-    _design: Design | None
-    _evidence: Evidence | None
+    design: Design | None
     _case: int
     _seed: int  # for the parts that come later, so that the order of asking changes nothing
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(self._labels.table.index)
+        return tuple(self.labels.table.index)
 
     @property
     def markers(self) -> tuple[str, ...]:
@@ -57,18 +56,33 @@ class Study:
     @property
     def levels(self) -> tuple[Any, ...]:
         """The groups; empty for a continuous outcome."""
-        return self._labels.levels
+        return self.labels.levels
 
     @property
     def case(self) -> Any:
         """The group in which the witness is positive, and regions are "up"."""
         return self.levels[self._case] if self.levels else None
 
+    @property
+    def sides(self) -> tuple[str, str]:
+        """In words, what lies where the witness is positive, and what lies on the other side."""
+        return sides(self.labels, self._case)
+
+    def contrast(self, case: Any, rest: Any) -> Study:
+        """A study of two of the groups, on the same embedding. The others are mapped but not tested."""
+        labels, design, position = contrasts.contrast(self.labels, self.design, case, rest)
+        return replace(self, labels=labels, design=design, _case=position)
+
+    @cached_property
+    def pairs(self) -> pd.DataFrame | None:
+        """With three groups or more, the test of each pair: case, rest, pvalue and pvalue_adjusted."""
+        return contrasts.pair_table(self)
+
     @cached_property
     def samples(self) -> pd.DataFrame:
         """A row for each sample: its cells, labels, cluster and oddness."""
         network = self.network
-        table = self._labels.table.assign(cluster=network.clusters, oddness=network.oddness, odd=network.odd)
+        table = self.labels.table.assign(cluster=network.clusters, oddness=network.oddness, odd=network.odd)
         table.insert(0, "n_cells", self._counts)
         return table
 
@@ -82,12 +96,12 @@ class Study:
     @cached_property
     @single_threaded_blas()
     def network(self) -> Network:
-        return build_network(np.asarray(self.distances), self._noise, self._labels.subjects, self._rng())
+        return build_network(np.asarray(self.distances), self._noise, self.labels.subjects, self._rng())
 
     @cached_property
     def test(self) -> GroupTest | None:
         """None without groups, or with too few subjects for any p-value."""
-        design, evidence = self._design, self._evidence
+        design, evidence = self.design, self._evidence
         if design is None or evidence is None:
             return None
         return GroupTest(
@@ -96,9 +110,9 @@ class Study:
             evidence.statistics[1:],
             evidence.smallest_pvalue,
             evidence.enumerated,
-            design.nuisance_basis.size == 0,
+            design.exact,
             evidence.effect_size,
-            describe_design(design, self._labels),
+            describe_design(design, self.labels),
             design.cells_used > 0,
             design.cells_used,
         )
@@ -124,7 +138,7 @@ class Study:
     def region_shares(self) -> pd.DataFrame:
         """The share of each sample's cells in each region."""
         shares = np.einsum("kr,nr->kn", self._survey.embeddings.means[:, SHARES], self._regions.members)
-        return pd.DataFrame(shares, self._labels.table.index, self.regions.index)
+        return pd.DataFrame(shares, self.labels.table.index, self.regions.index)
 
     @cached_property
     def region_profiles(self) -> pd.DataFrame:
@@ -152,14 +166,14 @@ class Study:
     @single_threaded_blas()
     def cells(self) -> Cells:
         points, owners, values = self._survey.sample
-        witness = None if self._design is None else np.tensordot(values, self._witness_weights, axes=2)
+        witness = None if self.design is None else np.tensordot(values, self._witness_weights, axes=2)
         return Cells(points, owners, self._numbers(values), witness)
 
     @cached_property
     @single_threaded_blas()
     def marker_ranking(self) -> pd.Series | None:
         """Each marker's part in the difference, most telling first."""
-        if (design := self._design) is None:
+        if (design := self.design) is None:
             return None
         shares, sample = self._survey.embeddings.matched_means[:, SHARES], self._survey.sample
         slopes = np.array(
@@ -179,13 +193,13 @@ class Study:
         """Cross-validation by subject. None unless there are groups with two subjects each."""
         if not self.levels:
             return None
-        return validation.by_subject(self._scores, self._labels, self._case, self._rng())
+        return validation.by_subject(self._scores, self.labels, self._case, self._rng())
 
     @cached_property
     @single_threaded_blas()
     def batch_validation(self) -> Validation | None:
         """Cross-validation with whole batches held out. None unless each leaves every group to learn from."""
-        return validation.by_batch(self._scores, self._labels, self._case) if self.levels else None
+        return validation.by_batch(self._scores, self.labels, self._case) if self.levels else None
 
     @property
     def auc(self) -> float | None:
@@ -202,22 +216,22 @@ class Study:
             self.levels,
             tuple(regions.table["name"]),
             regions.members,
-            self.region_shares.groupby(self._labels.groups).median().to_numpy(),
+            self.region_shares.groupby(self.labels.groups).median().to_numpy(),
             self._survey.atlas,
             rule,
             floor,
             self._survey.embeddings,
-            Spacing.of(np.asarray(self.distances), self._noise, self._labels.subjects)[0],
+            Spacing.of(np.asarray(self.distances), self._noise, self.labels.subjects)[0],
         )
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What to know before trusting the result."""
-        comparable = self._design.comparable() if self._design and self.levels else np.ones(len(self.levels))
-        incomparable = [level for level, fine in zip(self.levels, comparable, strict=True) if not fine]
-        notes = wording.notes(self, incomparable, bool(self._labels.categories or self._labels.quantities))
+        comparable = self.design.comparable() if self.design and self.levels else np.ones(len(self.levels))
+        incomparable = [level for level, fine in zip(self.levels, comparable, strict=False) if not fine]
+        notes = wording.notes(self, incomparable, bool(self.labels.categories or self.labels.quantities))
         mapping = self._survey.atlas.features
-        return (*notes, mapping.note) if mapping else tuple(notes)
+        return (*untested_note(self.labels), *notes, *([mapping.note] if mapping else []))
 
     @property
     def method(self) -> str:
@@ -226,7 +240,7 @@ class Study:
 
     def follows_group(self, facts: Mapping[str, Sequence[Any]]) -> list[str]:
         """Warnings for facts, such as each sample's acquisition date, that go with the group."""
-        return confounds.follows_group(self._labels, facts, self._rng())
+        return confounds.follows_group(self.labels, facts, self._rng())
 
     def plot(self, kind: str | None = None, **options: Any) -> Any:
         """A Matplotlib figure; see `ammd.plot.plot_study` for the kinds."""
@@ -242,11 +256,19 @@ class Study:
 
     @cached_property
     @single_threaded_blas()
+    def _evidence(self) -> Evidence | None:
+        if self.design is None or not self.design.testable:
+            return None
+        count = self.settings["n_permutations"]
+        return weigh_evidence(self.design, self._survey, self._tree, count, self._rng())
+
+    @cached_property
+    @single_threaded_blas()
     def _regions(self) -> Regions:
-        if self._design is None or self._evidence is None:
+        if self.design is None or self._evidence is None:
             return plain_regions(self._survey, self._tree)
         return tested_regions(
-            self._survey, self._tree, self._design, self._evidence, self._case, bool(self.levels)
+            self._survey, self._tree, self.design, self._evidence, self._case, bool(self.levels)
         )
 
     @property
@@ -258,17 +280,17 @@ class Study:
 
     @cached_property
     def _witness_weights(self) -> np.ndarray:
-        if self._design is None:
+        if self.design is None:
             raise InputError("A witness needs groups that can be compared.")
         matched_means, weights = self._survey.embeddings.matched_means, self._survey.atlas.weights
-        return weights * self._design.slopes(
+        return weights * self.design.slopes(
             matched_means.reshape(len(matched_means), -1), self._case
         ).reshape(weights.shape)
 
     def _learn(self, train: np.ndarray) -> tuple[Rule, float]:
         """The rule that these samples teach, and the floor of its features."""
-        assert self._labels.groups is not None
-        codes, subjects = self._labels.groups[train], self._labels.subjects[train]
+        assert self.labels.groups is not None
+        codes, subjects = self.labels.groups[train], self.labels.subjects[train]
         floor = choose_floor(self._counts[train], codes)
         values = features(self._survey.embeddings, floor)[train]
         return learn(values, codes, subjects, len(self.levels), self._tree.windows), floor

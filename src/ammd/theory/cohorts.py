@@ -10,14 +10,13 @@ import numpy as np
 from scipy import special, stats
 
 from ammd.cohort.design import Design
-from ammd.cohort.grouptest import fixed_statistic, label_codes, weigh_evidence
+from ammd.cohort.grouptest import fixed_statistic
 from ammd.cohort.study import Study
-from ammd.data.shuffle import Seed
+from ammd.data.shuffle import Seed, generator
 from ammd.errors import InputError
 from ammd.parallel import single_threaded_blas
 from ammd.rows.result import TestResult
 from ammd.stats.chisquare import crossing
-from ammd.stats.permutation import relabel
 from ammd.stats.splitting import WALKERS, relabelled_tail, tail_chance
 from ammd.theory.plan import TAILS, Plan, Rehearsal, check_goal, finish
 from ammd.words import ALPHA
@@ -51,9 +50,7 @@ def asymptotic_pvalue(result: TestResult | Study) -> float:
     assert result.test is not None
     if result.test.enumerated or result.pvalue * (len(result.null_distribution) + 1) > _ENOUGH_BEYOND:
         return result.pvalue
-    # Where covariates are regressed out, the test takes the larger of two p-values.
-    tail = cohort.relabelled_tail()
-    return tail if result.test.exact else max(tail, cohort.flipped_tail(tail))
+    return cohort.flipped_tail() if cohort.design.flips_signs else cohort.relabelled_tail()
 
 
 @single_threaded_blas()
@@ -75,7 +72,7 @@ def plan_subjects(study: Study, *, power: float = 0.8, alpha: float = ALPHA, rng
     Plan, whose `n` is None unless the pilot's own p-value is at most 0.05.
     """
     check_goal(power, alpha)
-    cohort = _Cohort.of(study, np.random.default_rng(rng))
+    cohort = _Cohort.of(study, generator(rng))
     size, curve = cohort.n_subjects, _Curve(cohort, alpha)
     freedoms = curve.freedoms(size)
     # Rotations have no floor, so they tell how strong a difference is even in a tiny pilot.
@@ -102,31 +99,23 @@ class _Cohort:
     def of(cls, study: Study, rng: np.random.Generator) -> "_Cohort":
         if not isinstance(study, Study):
             raise InputError(f"Expected the result of a test, not a {type(study).__name__}.")
-        if study.test is None or study._design is None:
+        if study.test is None or study.design is None:
             raise InputError("This study has no group test: it needs groups, with enough subjects in each.")
-        return cls(study, study._design, rng)
-
-    @cached_property
-    def codes(self) -> np.ndarray:
-        return label_codes(self.design)
+        return cls(study, study.design, rng)
 
     @cached_property
     def subjects(self) -> np.ndarray:
         """Each unit's subject, numbered from 0."""
-        firsts = [samples[0] for samples in self.design.members]
-        return np.unique(self.study._labels.subjects[firsts], return_inverse=True)[1]
+        return np.unique(self.design.subjects, return_inverse=True)[1]
 
     @property
     def n_subjects(self) -> int:
         return int(self.subjects.max()) + 1
 
-    @cached_property
-    def paired(self) -> np.ndarray:
-        """Whether each unit is relabelled within its own subject."""
-        return np.bincount(self.subjects)[self.subjects] > 1
-
     def log_labellings(self, n_subjects: float) -> float:
         """Of how many relabellings differ in their statistic, in a design like this with so many subjects."""
+        if self.design.flips_signs:
+            return (n_subjects - 1) * math.log(2)
         growth, total, even = n_subjects / self.n_subjects, 0.0, True
         for counts, paired in self._strata:
             scaled = counts * (1 if paired else growth)
@@ -135,30 +124,22 @@ class _Cohort:
         return total - even * math.lgamma(self.design.rank + 2)
 
     def relabelled_tail(self) -> float:
-        design, (statistic, observed) = self.design, self._statistic
-        least = max(_DEEPEST, math.exp(-self.log_labellings(self.n_subjects)))
-        return relabelled_tail(
-            lambda orders: statistic(design.contrasts(orders)), design.strata, observed, least, self.rng
-        )
+        return relabelled_tail(self._of_draws, self.design.strata, self._statistic[1], self._least, self.rng)
 
-    def flipped_tail(self, least: float) -> float:
-        design, (statistic, observed) = self.design, self._statistic
-
-        def draw() -> np.ndarray:
-            return design.signs(WALKERS + 1, self.rng)[1:]
-
+    def flipped_tail(self) -> float:
         def flip(signs: np.ndarray, size: float) -> np.ndarray:
-            return signs * np.max([draw() for _ in range(1 - int(math.log2(max(size, 1e-3))))], axis=0)
+            return np.where(self.rng.random(signs.shape) < size / 2, -signs, signs)
 
-        return tail_chance(
-            lambda signs: statistic(design.flipped(signs)), draw(), flip, observed, least, self.rng
-        )
+        signs = flip(np.ones((WALKERS, len(self.design.members)), np.int8), 1)
+        return tail_chance(self._of_draws, signs, flip, self._statistic[1], self._least, self.rng)
 
     def rotated_tail(self) -> float:
         """The p-value if subjects were Gaussian: the contrast may then point anywhere in the design."""
         design, rng = self.design, self.rng
-        sizes = np.bincount(design.strata)
-        fixed = np.hstack([np.eye(len(sizes))[design.strata] / np.sqrt(sizes), design.nuisance_basis])
+        fixed = design.nuisance_basis
+        if not design.flips_signs:
+            means = np.eye(design.strata.max() + 1)[design.strata] * np.sqrt(design.precisions)[:, None]
+            fixed = np.hstack([means / np.linalg.norm(means, axis=0), fixed])
         statistic, observed = self._statistic
 
         def of_normals(normals: np.ndarray) -> np.ndarray:
@@ -174,36 +155,36 @@ class _Cohort:
     def rejects(self, n_subjects: int, alpha: float) -> bool:
         """The test itself, on so many of the subjects, taken evenly from the groups and strata."""
         design, firsts = self.design, np.unique(self.subjects, return_index=True)[1]
-        kinds = np.array([design.strata, self.codes])[:, firsts] * ~self.paired[firsts]
+        kinds = np.array([design.strata, self.design.codes])[:, firsts] * ~self.design.within_subject[firsts]
         ordered = np.lexsort([self.rng.random(len(firsts)), *kinds])
         places = (np.arange(n_subjects) + self.rng.random()) * len(ordered) / n_subjects
-        units = np.flatnonzero(np.isin(self.subjects, ordered[places.astype(int)]))
-        part = replace(
-            design,
-            members=[design.members[unit] for unit in units],
-            strata=np.unique(design.strata[units], return_inverse=True)[1],
-            precisions=design.precisions[units],
-        )
-        if not part.freedom > part.rank > 0:
+        part = design.subset(np.isin(self.subjects, ordered[places.astype(int)]))
+        if not part.testable:
             return False
-        evidence = weigh_evidence(
-            part, self.study._survey, self.study._tree, math.ceil(10 / alpha) - 1, self.rng
-        )
-        return evidence.pvalue <= alpha
+        settings = self.study.settings | {"n_permutations": math.ceil(10 / alpha) - 1}
+        return replace(self.study, design=part, settings=settings).pvalue <= alpha
+
+    @property
+    def _least(self) -> float:
+        return max(_DEEPEST, math.exp(-self.log_labellings(self.n_subjects)))
+
+    def _of_draws(self, draws: np.ndarray) -> np.ndarray:
+        return self._statistic[0](self.design.contrasts(draws))
 
     @cached_property
     def _strata(self) -> list[tuple[np.ndarray, bool]]:
         inside = (self.design.strata == stratum for stratum in np.unique(self.design.strata))
-        return [(np.unique(self.codes[own], return_counts=True)[1], self.paired[own].all()) for own in inside]
+        return [
+            (np.unique(self.design.codes[own], return_counts=True)[1], self.design.within_subject[own].all())
+            for own in inside
+        ]
 
     @cached_property
     def _statistic(self) -> tuple[Any, float]:
         """The statistic as a function of contrasts, and its observed value."""
-        orders = relabel(
-            self.codes, self.design.strata, n_permutations=_RELABELLINGS - 1, rng=self.rng
-        ).orders
-        statistic = fixed_statistic(self.design, self.study._survey, self.study._tree, orders)
-        return statistic, float(statistic(self.design.contrasts(orders[:1]))[0])
+        draws = self.design.relabellings(_RELABELLINGS - 1, self.rng).draws
+        statistic = fixed_statistic(self.design, self.study._survey, self.study._tree, draws)
+        return statistic, float(statistic(self.design.contrasts(draws[:1]))[0])
 
 
 @dataclass(frozen=True, eq=False)
