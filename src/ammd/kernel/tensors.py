@@ -62,25 +62,17 @@ class TensorKernel(NamedTuple):
 
 @torch.no_grad()
 def unit_sums(
-    kernel: Kernel, points: np.ndarray, units: np.ndarray, n_units: int, *, device: str
+    kernel: Kernel, points: np.ndarray, units: np.ndarray, n_units: int, *, device: str, squares: bool = False
 ) -> np.ndarray:
-    """What `compiled.unit_sums` gives, worked out on a device."""
+    """What `compiled.unit_sums` gives, worked out on a device. `squares` adds bands of their squares."""
     # Double precision, because thin kernels cancel badly in single. Apple's GPUs have only single.
     dtype = torch.float32 if torch.device(device).type == "mps" else torch.float64
     tensors = TensorKernel.of(kernel, dtype=dtype, device=device)
     # Sorted rows make each unit a slice, whose sum, unlike a GPU's scattered additions, is reproducible.
     rows = torch.tensor(points[np.argsort(units, kind="stable")], dtype=dtype, device=device)
-    sums = rows.new_zeros((n_units, len(kernel.bands), len(kernel)))
+    sums = rows.new_zeros((n_units, len(kernel.bands) * (2 if squares else 1), len(kernel)))
     for total, members in zip(sums, rows.split(np.bincount(units, minlength=n_units).tolist()), strict=True):
         for tile in tensors.tiles(members) if len(members) else ():
-            total += tensors.affinities(tile).sum(dim=0)
+            values = tensors.affinities(tile)
+            total += (torch.cat([values, values.square()], dim=1) if squares else values).sum(dim=0)
     return sums.cpu().double().numpy()
-
-
-@torch.no_grad()
-def squared_distances(kernel: Kernel, points: np.ndarray, *, device: str) -> np.ndarray:
-    """What `compiled.squared_distances` gives, worked out on a device."""
-    dtype = torch.float32 if torch.device(device).type == "mps" else torch.float64
-    tensors = TensorKernel.of(kernel, dtype=dtype, device=device)
-    tiles = tensors.tiles(torch.tensor(points, dtype=dtype, device=device))
-    return torch.cat([tensors.squared_distances(tile).float() for tile in tiles]).clamp(min=0).cpu().numpy()
