@@ -15,6 +15,7 @@ import numpy as np
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 TABLES = ROOT / "docs" / "benchmarks" / "tables"
+IMAGES = ROOT / "docs" / "images"
 LEVEL = 0.05
 
 
@@ -37,6 +38,22 @@ def seconds(work, repeats=3):
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def level_table(cases, runs):
+    """How often each case's p-value, a function of a generator, is at most the level; and the total."""
+    from scipy import stats
+
+    total, heading = 0, f"Rejected of {runs:,}"
+    for name, pvalue in cases.items():
+        rejected = int(sum(pvalue(rng) <= LEVEL for rng in generators(f"level {name}", runs)))
+        total += rejected
+        yield {"Null case": name, heading: rejected}
+    lean = stats.binomtest(total, runs * len(cases), LEVEL, "greater").pvalue
+    yield {
+        "Null case": "In all",
+        heading: f"{total / runs / len(cases):.1%} (for a lean above 5%, p = {lean:.2f})",
+    }
 
 
 def markdown(rows):

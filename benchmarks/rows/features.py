@@ -1,14 +1,6 @@
-"""Level and power with feature maps and with a model's kernel.
-
-python benchmarks/features.py {level,digits,model} [--runs N] [name ...]
-"""
-
-import argparse
-from functools import partial
-from pathlib import Path
+"""Level and power with feature maps and with a model's kernel."""
 
 import numpy as np
-from scipy import stats
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestRegressor
@@ -16,9 +8,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
 import ammd
+from benchmarks import harness
 
-DIGITS = Path(__file__).resolve().parents[2] / "shared/data/tables/mnist_5k.csv.gz"
-PERMUTATIONS, NUISANCE = 199, 50
+PERMUTATIONS, NUISANCE, ROWS = 199, 50, 120
 
 
 class Memoriser(TransformerMixin, BaseEstimator):
@@ -32,21 +24,12 @@ class Memoriser(TransformerMixin, BaseEstimator):
         return self.tree_.predict(X)[:, None]
 
 
-def streams(name, runs):
-    return np.random.default_rng([2027, *name.encode()]).spawn(runs)
-
-
 def pvalue(x, y, rng, **options):
     return ammd.two_sample_test(x, y, n_permutations=PERMUTATIONS, rng=rng, **options).pvalue
 
 
 def null(n, m, width, **options):
     return lambda rng: pvalue(rng.normal(size=(n, width)), rng.normal(size=(m, width)), rng, **options)
-
-
-def leak(rng):
-    x, y = rng.normal(size=(2, 100, 5))
-    return pvalue(x, y, rng, features=Memoriser().fit(np.r_[x, y], np.repeat([0, 1], 100)).transform)
 
 
 def trained_on_x(rng):
@@ -71,35 +54,8 @@ NULLS = {
 }
 
 
-def level(names, runs):
-    print(f"| Null case | Rejected of {runs:,} |\n|---|---|")
-    counts = []
-    for name in names or NULLS:
-        counts.append(sum(NULLS[name](rng) <= 0.05 for rng in streams(name, runs)))
-        print(f"| {name} | {counts[-1]} |", flush=True)
-    lean = stats.binomtest(int(sum(counts)), runs * len(counts), 0.05, "greater").pvalue
-    print(f"\nIn all {np.mean(counts) / runs:.4f}; against a true rate of 0.05, one-sided p = {lean:.2f}.")
-    leaks = sum(leak(rng) <= 0.05 for rng in streams("leak", 50))
-    print(f"The memorising map, fitted beforehand to the tested rows, is rejected in {leaks} of 50 runs.")
-
-
-def digits(names, runs):
-    """300 images against 300, of which 36 are extra eights, ones or fours."""
-    table = np.loadtxt(DIGITS, delimiter=",")
-    table = np.random.default_rng(0).permutation(table)
-    pixels, digit = table[:, :-1] / 255, table[:, -1]
-    reader = LogisticRegression(C=0.1, max_iter=300).fit(pixels[:2000], digit[:2000])
-    maps = {"pixels": None, "PCA(20)": PCA(20), "a digit classifier's probabilities": reader.predict_proba}
-    print("| Features | Power | Of the 20 images with the lowest witness, the extra digit |\n|---|---|---|")
-    for name in names or maps:
-        found, shares = 0, []
-        for rng in streams("digits", runs):
-            order, extra = 2000 + rng.permutation(3000), rng.choice([8, 1, 4])
-            rows = np.r_[order[300:564], order[564:][digit[order[564:]] == extra][:36]]
-            result = ammd.two_sample_test(pixels[order[:300]], pixels[rows], features=maps[name], rng=rng)
-            found += result.pvalue <= 0.05
-            shares.append(np.mean(digit[rows[np.argsort(result.witness(pixels[rows]))[:20]]] == extra))
-        print(f"| {name} | {found / runs:.2f} | {np.mean(shares):.0%} |", flush=True)
+def features_level(quick):
+    return harness.level_table(NULLS, 1 if quick else 1000)
 
 
 def scenarios():
@@ -124,52 +80,25 @@ def scenarios():
     }
 
 
-def rows_needed(reject, name, runs):
-    """The rows in each sample for a power of 0.8, between sizes that are a factor of root 2 apart."""
-    size, before = 71, None
-    while size < 20_000:
-        power = 0.0
-        for done, rng in enumerate(streams(f"{name} {size}", runs), 1):
-            power += (reject(size, rng) - power) / done
-            if done == 15 and power < 0.4:  # far from the target
-                break
-        if power >= 0.8:
-            return size if before is None else size * 2 ** ((0.8 - power) / (power - before) / 2)
-        size, before = round(size * 2**0.5), power
-    return np.inf
-
-
-def model(names, runs):
-    print("| Model and change | Default | `model=` | Ratio | Alarms at a nuisance shift |")
-    print("|---" * 5 + "|")
+def features_model(quick):
+    runs = 1 if quick else 100
     for name, (function, width, change) in scenarios().items():
-        if names and not any(part in name for part in names):
-            continue
 
-        def reject(size, rng, width=width, change=change, moved=0.0, **options):
-            x, y = rng.normal(size=(2, size, width + NUISANCE))
-            return pvalue(x, np.hstack([change(y[:, :width]), y[:, width:] + moved]), rng, **options) <= 0.05
+        def rate(change, moved, name=name, width=width, **options):
+            rejected = 0
+            for rng in harness.generators(name, runs):
+                x, y = rng.normal(size=(2, ROWS, width + NUISANCE))
+                y = np.hstack([change(y[:, :width]), y[:, width:] + moved])
+                rejected += pvalue(x, y, rng, **options) <= harness.LEVEL
+            return rejected / runs
 
-        both = reject, partial(reject, model=function)
-        default, ours = (rows_needed(each, name, runs) for each in both)
-        alarms = [
-            np.mean([each(200, rng, change=np.array, moved=0.3) for rng in streams(name, runs)])
-            for each in both
-        ]
-        print(
-            "| {} | {:.0f} | {:.0f} | {:.1f} | {:.2f}, {:.2f} |".format(
-                name, default, ours, default / ours, *alarms
-            ),
-            flush=True,
-        )
+        yield {
+            "Model and change": name,
+            "Power, default": rate(change, 0),
+            "Power, `model=`": rate(change, 0, model=function),
+            "Alarms at a nuisance shift, `model=`": rate(np.array, 0.3, model=function),
+        }
 
 
 if __name__ == "__main__":
-    tables = {"level": (level, 1000), "digits": (digits, 60), "model": (model, 150)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=tables)
-    parser.add_argument("names", nargs="*")
-    parser.add_argument("--runs", type=int)
-    arguments = parser.parse_intermixed_args()
-    table, usual_runs = tables[arguments.table]
-    table(arguments.names, arguments.runs or usual_runs)
+    harness.run(__doc__, features_level=features_level, features_model=features_model)

@@ -1,19 +1,14 @@
-"""How often the sample tests reject a true null hypothesis at 0.05.
-
-python benchmarks/level.py [--runs 1000] [name ...]
-"""
-
-import argparse
+"""How often the tests of rows reject a true null hypothesis at 0.05."""
 
 import numpy as np
-from problems import MORE_PROBLEMS, shared_problems
-from scipy import stats
 
 import ammd
+from benchmarks import harness
+from benchmarks.rows.problems import MORE_PROBLEMS, shared_problems
 
 
 def two(draw, **options):
-    return lambda rng: ammd.two_sample_test(*draw(rng), rng=rng, **options).pvalue
+    return lambda rng: ammd.two_sample_test(*draw(rng), rng=rng, n_permutations=199, **options).pvalue
 
 
 def null_of(draw, n):
@@ -29,7 +24,7 @@ def duplicates(rng):
 
 
 def sorted_rows(rng):
-    return [rows[np.argsort(rows[:, 0])] for rows in rng.standard_normal((2, 50_000, 2))]
+    return [rows[np.argsort(rows[:, 0])] for rows in rng.standard_normal((2, 10_000, 2))]
 
 
 def three_samples(rng):
@@ -44,7 +39,9 @@ def pair_beside_a_third(rng):
 
 def any_place(kind):
     def run(rng):
-        return getattr(ammd.two_sample_test(*unequal(60, 120, 4)(rng), rng=rng).differences, kind).min()
+        return getattr(
+            ammd.two_sample_test(*unequal(60, 120, 4)(rng), rng=rng, n_permutations=199).differences, kind
+        ).min()
 
     return run
 
@@ -58,28 +55,22 @@ CASES = {
     "20 rows of 200 columns": two(unequal(20, 20, 200)),
     "Cauchy tails": null_of(MORE_PROBLEMS["cauchy_shift"][0], 100),
     "clusters": null_of(shared_problems()["blobs"].draw, 180),
-    "100,000 sorted rows": two(sorted_rows),
+    "20,000 sorted rows": two(sorted_rows),
+    "every row twice": two(lambda rng: np.repeat(rng.standard_normal((2, 60, 3)), 2, axis=1)),
     "three samples": three_samples,
     "X and Y, when only Z differs": pair_beside_a_third,
     "any reference": any_place("reference_pvalues"),
     "any column": any_place("column_pvalues"),
     **{
-        f"{method}, 15 against 900": two(unequal(15, 900, 3), method=method, n_permutations=199)
+        f"{method}, 15 against 900": two(unequal(15, 900, 3), method=method)
         for method in ("plain", "spectral", "gaussian", "ks")
     },
 }
 
+
+def rows_level(quick):
+    return harness.level_table(CASES, 1 if quick else 1000)
+
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=CASES)
-    parser.add_argument("--runs", type=int, default=1000)
-    options, total = parser.parse_args(), 0
-    print(f"| Null case | Rejected of {options.runs:,} |\n|---|---|")
-    for name in options.names:
-        seeds = np.random.default_rng([2027, *name.encode()]).spawn(options.runs)
-        rejected = sum(CASES[name](rng) <= 0.05 for rng in seeds)
-        total += rejected
-        print(f"| {name} | {rejected} |", flush=True)
-    runs = options.runs * len(options.names)
-    lean = stats.binomtest(int(total), runs, 0.05, "greater").pvalue
-    print(f"\nIn all {total / runs:.4f}; against a true rate of 0.05, one-sided p = {lean:.2f}.")
+    harness.run(__doc__, rows_level=rows_level)

@@ -24,12 +24,6 @@ def hyppo_mmd(x, y, rng):
     return MMD().test(*_shuffled(rng, x, y)).pvalue <= ALPHA
 
 
-def energy(x, y, rng):
-    from dcor.homogeneity import energy_test
-
-    return energy_test(*_shuffled(rng, x, y), num_resamples=199, random_state=rng).pvalue <= ALPHA
-
-
 def _binned(x, y, rng):
     # goodpoints thins bins whose size is a power of 4, so the bins are counted to use as many rows as fit.
     x, y = _shuffled(rng, x, y)

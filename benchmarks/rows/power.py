@@ -1,70 +1,53 @@
-"""The power of the default test at level 0.05, on seeds that were not used to develop it.
+"""The power of the default test at level 0.05, on samples that the fit of the weights did not see."""
 
-python benchmarks/power.py [targets] [peers] [curves]
-"""
-
-import sys
-from pathlib import Path
+from importlib.util import find_spec
 
 import numpy as np
-import peers
-from problems import MORE_PROBLEMS, shared_problems
 
 import ammd
-
-IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
-SEED = 20270105
-TARGET_SEED = 20270106
+from benchmarks import harness
+from benchmarks.rows import peers
+from benchmarks.rows.problems import HELD_OUT, MORE_PROBLEMS, shared_problems
 
 
 def ours(x, y, rng):
-    return ammd.two_sample_test(x, y, rng=rng).pvalue <= 0.05
+    return ammd.two_sample_test(x, y, rng=rng).pvalue <= harness.LEVEL
 
 
-def power(test, draw, n, effect, runs, seed=SEED):
+def power(test, draw, n, effect, runs):
     """Every test sees the same samples."""
-    return np.mean([test(*draw(rng, n, effect), rng) for rng in np.random.default_rng([seed, n]).spawn(runs)])
+    generators = harness.generators(f"power {draw.__name__} {n}", runs)
+    return np.mean([test(*draw(rng, n, effect), rng) for rng in generators])
 
 
-def targets():
-    print("| Problem | Rows | Target | ammd | Best known | ammd, half the rows |\n|---|---|---|---|---|---|")
-    for name, (draw, n, effect, best, _, target, _) in shared_problems().items():
-        runs = 300 if n >= 1000 else 1000
-        full, half = (power(ours, draw, n // part, effect, runs // part, TARGET_SEED) for part in (1, 2))
-        missed = " (missed)" * int(full < target - 2 * np.sqrt(target * (1 - target) / runs))
-        print(f"| `{name}` | {n:,} | {target} | {full:.3f}{missed} | {best} | {half:.2f} |", flush=True)
+def rows_targets(quick):
+    for name, problem in list(shared_problems().items())[: 1 if quick else None]:
+        runs = 2 if quick else 300 if problem.n >= 1000 else 1000
+        found = power(ours, *problem[:3], runs)
+        halved = power(ours, problem.draw, problem.n // 2, problem.effect, runs // 5 + 1)
+        least = problem.target - 2 * np.sqrt(problem.target * (1 - problem.target) / runs)
+        yield {
+            "Problem": f"`{name}`",
+            "Rows": problem.n,
+            "Runs": runs,
+            "ammd": f"{found:.3f}" if found >= least else f"{found:.3f} (missed)",
+            "Target": problem.target,
+            "Best known": problem.best,
+            "ammd, half the rows": f"{halved:.2f}",
+        }
 
 
-def beside_peers(runs=200):
-    print("| Problem | Rows | ammd | hyppo MMD | dcor energy | ACTT |\n|---|---|---|---|---|---|")
-    for name, (draw, n, effect) in MORE_PROBLEMS.items():
-        powers = [power(ours, draw, n, effect, runs)]
-        for test in (peers.hyppo_mmd, peers.energy, peers.actt):
-            # The first two are quadratic in the rows.
-            powers.append(
-                power(test, draw, n, effect, runs if n <= 500 or test is peers.actt else runs // 10)
-            )
-        cells = [f"**{value:.2f}**" if value == max(powers) else f"{value:.2f}" for value in powers]
-        print(f"| `{name}` | {n:,} | {' | '.join(cells)} |", flush=True)
-
-
-def curves(runs=100):
-    import matplotlib.pyplot as plt
-
-    problems = {name: problem for name, problem in shared_problems().items() if problem.n <= 500}
-    figure, grid = plt.subplots(3, 3, figsize=(9, 7), sharey=True, layout="constrained")
-    for axes, (name, (draw, n, effect, best, *_)) in zip(grid.flat, problems.items(), strict=True):
-        sizes = [n // 4, n // 2, n, 3 * n // 2]
-        for label, test in {"ammd": ours, "ACTT": peers.actt, "hyppo MMD": peers.hyppo_mmd}.items():
-            axes.plot(sizes, [power(test, draw, size, effect, runs) for size in sizes], "o-", label=label)
-        axes.plot(n, best, "k*", markersize=11, label="best known")
-        axes.set(title=name, ylim=(0, 1.03))
-    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
-    figure.supxlabel("Rows in each sample")
-    figure.supylabel("Power at level 0.05")
-    figure.savefig(IMAGES / "power.png", dpi=90)
+def rows_other_problems(quick):
+    rivals = {"hyppo MMD": ("hyppo", peers.hyppo_mmd), "ACTT": ("goodpoints", peers.actt)}
+    tests = {"ammd": ours} | {name: test for name, (package, test) in rivals.items() if find_spec(package)}
+    for name in sorted(MORE_PROBLEMS, key=lambda name: name not in HELD_OUT)[: 1 if quick else None]:
+        draw, n, effect = MORE_PROBLEMS[name]
+        row = {"Problem": f"`{name}`", "Held out": "yes" if name in HELD_OUT else "no", "Rows": n}
+        for label, test in tests.items():
+            runs = 200 if test is ours else 100 if n <= 500 else 10
+            row[label] = f"{power(test, draw, n, effect, 2 if quick else runs):.2f}"
+        yield row
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["targets", "peers", "curves"]:
-        {"targets": targets, "peers": beside_peers, "curves": curves}[part]()
+    harness.run(__doc__, rows_targets=rows_targets, rows_other_problems=rows_other_problems)

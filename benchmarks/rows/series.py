@@ -1,20 +1,15 @@
-"""Level and power of the test on time series of 3,000 steps.
+"""Level and power of the test on time series of 3,000 steps."""
 
-python benchmarks/series.py {level,power,uncorrected,dynamics} [--runs N] [name ...]
-"""
-
-import argparse
 import warnings
 from functools import partial
-from unittest import mock
 
 import numpy as np
-from scipy import signal, stats
+from scipy import signal
 
 import ammd
+from benchmarks import harness
 
-STEPS, WARM_UP, PERMUTATIONS = 3000, 1000, 199
-LENGTHS = (12, 25, 50, 100, 200, 375)
+STEPS, WARM_UP, PERMUTATIONS = 3000, 5000, 199
 
 
 def ar(rng, rho, width=1, steps=STEPS):
@@ -44,6 +39,11 @@ def faint_drift(rng):
     return 0.1**0.5 * ar(rng, 0.95) + 0.9**0.5 * rng.standard_normal((STEPS, 1))
 
 
+def slow_drift(rng):
+    """White noise, with a faint drift whose memory is a third of the series."""
+    return 0.15 * ar(rng, 0.999) + rng.standard_normal((STEPS, 1))
+
+
 def cycle(rng):
     """A cycle of 48 steps, entered at a random phase, over autoregressive noise."""
     return 2 * np.sin(2 * np.pi * (np.arange(STEPS)[:, None] / 48 + rng.random())) + ar(rng, 0.8)
@@ -58,6 +58,7 @@ NULLS = {
     "GARCH": (garch, {}),
     "switching regimes": (regimes, {}),
     "faint drift": (faint_drift, {}),
+    "slow drift": (slow_drift, {}),
     "cycle": (cycle, {}),
     "cycle, period=48": (cycle, {"period": 48}),
 }
@@ -69,92 +70,42 @@ CHANGES = {  # the process, and what is done to the second series
 }
 
 
-def rejections(name, runs, draw, **options):
-    """How many runs reject at 0.05, how many are refused, and the median block length."""
-    rejected, lengths = 0, []
-    for rng in np.random.default_rng([2027, *name.encode()]).spawn(runs):
+def count(name, runs, process, change=None, **options):
+    """How many runs reject at 0.05, and how many are refused."""
+    rejected = refused = 0
+    for rng in harness.generators(f"series {name}", runs):
+        x, y = process(rng), change(rng) if change else process(rng)
         try:
-            result = ammd.two_sample_test(*draw(rng), n_permutations=PERMUTATIONS, rng=rng, **options)
-        except ValueError as error:
-            if "too short" not in str(error):
-                raise
-            continue
-        rejected += result.pvalue <= 0.05
-        lengths.append(result.block_length or 0)
-    return rejected, runs - len(lengths), np.median(lengths)
+            result = ammd.two_sample_test(x, y, n_permutations=PERMUTATIONS, rng=rng, **options)
+            rejected += result.pvalue <= harness.LEVEL
+        except ammd.InputError:
+            refused += 1
+    return rejected, refused
 
 
-def pair(process, change=lambda y: y):
-    return lambda rng: (process(rng), change(process(rng)))
+def series_level(quick):
+    for name, (process, options) in NULLS.items():
+        rejected, refused = count(name, 1 if quick else 1000, process, dependent=True, **options)
+        with warnings.catch_warnings(action="ignore"):  # that the rows look like a series
+            plain = count(name, 1 if quick else 50, process)[0]
+        yield {
+            "Process": name,
+            "Plain test, of 50": plain,
+            "Of 1,000, rejected": rejected,
+            "Refused": refused,
+        }
 
 
-def level(names, runs):
-    print(f"| Process | Plain test, of 100 | `dependent=True`, of {runs:,} | Refused | Median block |")
-    print("|---|---|---|---|---|")
-    total = tested = 0
-    for name in names or NULLS:
-        process, options = NULLS[name]
-        plain = rejections(name, 100, pair(process))[0]
-        rejected, refused, length = rejections(name, runs, pair(process), dependent=True, **options)
-        total, tested = total + rejected, tested + runs - refused
-        print(f"| {name} | {plain} | {rejected} | {refused} | {length:.0f} |", flush=True)
-    lean = stats.binomtest(int(total), tested, 0.05, "greater").pvalue
-    print(f"\nIn all {total / tested:.4f}; against a true rate of 0.05, one-sided p = {lean:.2f}.")
-
-
-def power(names, runs):
-    """Each fixed length's power, with its rate of false alarms in brackets. All see the same series."""
-    print(f"| Change | Chosen | {' | '.join(map(str, LENGTHS))} |\n|---|---|{'---|' * len(LENGTHS)}")
-    for name in names or CHANGES:
-        process, change = CHANGES[name]
-        cells, powers = [], []
-        for length in (None, *LENGTHS):
-            options = {"dependent": True, "block_length": length}
-            powers.append(rejections(name, runs, pair(process, change), **options)[0] / runs)
-            # Whether a length holds the level matters most where it beats the chosen one.
-            nulls = 1000 if powers[-1] > powers[0] + 0.1 else runs
-            false = rejections(name, nulls, pair(process), **options)[0] / nulls
-            cells.append(f"{powers[-1]:.2f} ({false:.{2 if nulls == runs else 3}f})")
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
-
-
-def uncorrected(names, runs):
-    """The usual block permutation, whose blocks keep their correlation, on the series of `power`."""
-    print("| Change | 25 | 50 | 100 |\n|---|---|---|---|")
-    for name in names or list(CHANGES)[1:3]:
-        process, change = CHANGES[name]
-        with mock.patch("ammd.rows.series._MOST_CORRELATION", 0):
-            cells = [
-                f"{rejections(name, runs, pair(process, change), block_length=length)[0] / runs:.2f} "
-                f"({rejections(name, 2 * runs, pair(process), block_length=length)[0] / (2 * runs):.3f})"
-                for length in (25, 50, 100)
-            ]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
-
-
-def dynamics(names, runs):
-    print("| Equal marginals | No delays | `delays=1` | `delays=3` |\n|---|---|---|---|")
-    draws = {
-        "AR(1), 0.5 against 0.58": lambda rng: (ar(rng, 0.5), ar(rng, 0.58)),
-        "GARCH against itself shuffled": lambda rng: (garch(rng), rng.permutation(garch(rng))),
-    }
-    for name in names or draws:
-        found = [rejections(name, runs, draws[name], dependent=True, delays=k)[0] for k in (None, 1, 3)]
-        print(f"| {name} | {' | '.join(f'{count / runs:.2f}' for count in found)} |", flush=True)
+def series_power(quick):
+    runs = 1 if quick else 200
+    for name, (process, change) in CHANGES.items():
+        changed = partial(lambda rng, process, change: change(process(rng)), process=process, change=change)
+        yield {"Change": name, "Power": count(name, runs, process, changed, dependent=True)[0] / runs}
+    for delays in None, 1:
+        name = f"AR(1), 0.5 against 0.58, `delays={delays}`"
+        found = count(name, runs, partial(ar, rho=0.5), partial(ar, rho=0.58), dependent=True, delays=delays)
+        yield {"Change": name, "Power": found[0] / runs}
 
 
 if __name__ == "__main__":
-    tables = {
-        "level": (level, 1000),
-        "power": (power, 200),
-        "uncorrected": (uncorrected, 200),
-        "dynamics": (dynamics, 100),
-    }
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=tables)
-    parser.add_argument("names", nargs="*")
-    parser.add_argument("--runs", type=int)
-    arguments = parser.parse_intermixed_args()
-    warnings.filterwarnings("ignore", "The rows of .* look like a time series")
-    table, usual_runs = tables[arguments.table]
-    table(arguments.names, arguments.runs or usual_runs)
+    harness.run(__doc__, series_level=series_level, series_power=series_power)

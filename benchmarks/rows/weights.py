@@ -35,7 +35,8 @@ class Runs(NamedTuple):
     conditions: np.ndarray  # (runs, the terms of a weight)
 
     def weights(self, table):
-        return np.exp(self.conditions @ np.array([table[name] for name in self.names]).T).astype(np.float32)
+        terms = np.array([table.get(name, np.zeros(len(weights.TERMS))) for name in self.names])
+        return np.exp(self.conditions @ terms.T).astype(np.float32)
 
     def power(self, table):
         statistics = (self.terms @ self.weights(table)[:, :, None])[:, :, 0]
@@ -112,11 +113,10 @@ def weights_check(quick):
     """The mean power with the table, and with every weight equal."""
     for label, held in ("Used in the fit", False), ("Held out", True):
         problems = [collect(name, "check", quick) for name in chosen(quick) if (name in HELD_OUT) == held]
-        equal = dict.fromkeys(weights.table(), np.zeros(len(weights.TERMS)))
         yield {
             "Problems": f"{label} ({len(problems)})",
             "Fitted weights": np.mean([runs.power(weights.table()) for runs in problems]),
-            "Equal weights": np.mean([runs.power(equal) for runs in problems]),
+            "Equal weights": np.mean([runs.power({}) for runs in problems]),
         }
 
 

@@ -16,6 +16,12 @@ _MIXTURES = 6
 _MOST_BINS, _FEWEST_BINS = 8192, 1024  # over all samples
 _MOST_VALUES = 1 << 21
 _FALSE_START, _FALSE_STEP = 0.05, 0.02  # the chances of seeing memory that is not there
+_WAVES = 60
+_DRIFT_SIZES = np.geomspace(0.3, 3e4, 21)  # the drift's energy at the slowest waves, over the noise's
+_DRIFT_MEMORIES = np.array([0.002, 0.004, 0.007, 0.012, 0.02, 0.12, 0.25, 0.5])  # as shares of a series
+_SHORT = 0.04  # the longest memory with which two series can be tested
+_PLAIN_GAIN = 2.5  # in log-likelihood; white noise gains so much in about 1 run of 100
+_SLACK = 1.0  # in log-likelihood: how much better a short memory must explain a drift
 _SPANS = np.geomspace(1e-3, 1e4, 400)
 
 _GLANCE_ROWS, _GLANCE_COLUMNS = 2000, 32
@@ -59,7 +65,40 @@ def measure_memory(clouds: Sequence[Cloud], period: int, rng: np.random.Generato
             column = int(found[: 2 * width].argmax()) % width if alive[: 2 * width].any() else None
             longest = Memory(float(step * length / span), column)
         length *= 2
-    return longest
+    drift, probe = _slow_drift(series)
+    if step * drift <= longest.steps:
+        return longest
+    return Memory(step * drift, probe % width if probe < 2 * width else None)
+
+
+def _slow_drift(series: Sequence[np.ndarray]) -> tuple[float, int]:
+    """The memory, in bins, of a drift that takes much of the series, or 0; and the probe that shows it.
+
+    Noise makes such a drift look short in the correlation of adjacent stretches. So the slowest cosine
+    waves are fitted as noise plus a drift, by Whittle's likelihood. A drift that is plainly there, and that
+    a long memory explains about as well as a short one, is taken to be long.
+    """
+    long_enough = [part for part in series if len(part) > _WAVES]
+    if not long_enough:
+        return 0.0, 0
+    waves = np.arange(1, _WAVES + 1)
+    frequencies = np.concatenate([np.pi * waves / len(part) for part in long_enough])
+    energies = np.concatenate(
+        [np.abs(np.fft.rfft(np.r_[part, part[::-1]], axis=0)[waves]) ** 2 / len(part) for part in long_enough]
+    )
+    memories = _DRIFT_MEMORIES * np.mean([len(part) for part in long_enough])
+    shapes = 1 + _DRIFT_SIZES[:, None, None] / (1 + np.square(memories[:, None] * frequencies))
+    scales = (1 / shapes) @ (energies + 1e-300) / (energies + 1e-300).sum(axis=0)
+    gains = (-len(frequencies) * np.log(scales) - np.log(shapes).sum(axis=2)[..., None]).max(axis=0) / 2
+    short, long = gains[_DRIFT_MEMORIES < _SHORT], gains[_DRIFT_MEMORIES > _SHORT]
+    margins = np.minimum(
+        long.max(axis=0) - _PLAIN_GAIN - np.log(energies.shape[1]),
+        long.max(axis=0) - short.max(axis=0) + _SLACK,
+    )
+    probe = int(margins.argmax())
+    return (
+        float(memories[_DRIFT_MEMORIES > _SHORT][long[:, probe].argmax()]) if margins[probe] > 0 else 0.0
+    ), probe
 
 
 class _Probes(NamedTuple):
