@@ -67,14 +67,17 @@ class Ellipsoid:
     radius: float
 
     def squared_distances(self, points: np.ndarray) -> np.ndarray:
-        variances = np.diagonal(self.covariance)
-        if np.count_nonzero(self.covariance) == len(variances):
-            return _scaled_squares(points, self.centre, 1 / variances)
+        if self._is_upright:
+            return _scaled_squares(points, self.centre, 1 / np.diagonal(self.covariance))
         whitened = (points - self.centre) @ self._whitening
         return np.einsum("nd,nd->n", whitened, whitened)
 
     def contains(self, points: np.ndarray) -> np.ndarray:
         return self.squared_distances(points) <= self.radius**2
+
+    @cached_property
+    def _is_upright(self) -> bool:
+        return bool(np.count_nonzero(self.covariance) == len(self.covariance))
 
     @cached_property
     def _whitening(self) -> np.ndarray:

@@ -1,0 +1,216 @@
+"""Where a region's border lies. Many overlapping gates show one change, and their evidence is nearly equal.
+
+The best of them changes with the seed. So they vote, each with a weight that grows with its evidence, and
+the region is the gate that overlaps most with the rest. Nothing here bears on whether a region is significant.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from ammd.cohort.candidates import Candidates
+from ammd.cohort.screening import FEWEST_CELLS, LARGEST_SHARE, REDUNDANT, ShareModel, angles
+from ammd.geometry.gate_bits import overlaps, pack, size, unpack
+from ammd.geometry.gate_fitting import fit_ball
+from ammd.geometry.gate_tree import MOST_SIDES
+from ammd.geometry.gates import Ellipsoid, GateSet, Shape
+
+# benchmarks/populations measures what these buy: the precision on planted cells, and the stability.
+_SHARPNESS = 2.0  # the log of a gate's weight, for each unit of its statistic
+_SIDE_COST = 0.92  # of the statistic, for each side past two
+_VOTE_SHARPNESS, _VOTERS = 16, 48  # for the enrichment, per unit of the best statistic
+_CONTENDERS = 150
+_OVERLAP_WORDS = 512
+_ROUNDS = 2
+_MOST_FITTED_COLUMNS = 200
+_PLAUSIBLE = 0.15  # a cell with this much of the vote may belong to the region
+
+
+class Vote(NamedTuple):
+    """A region with a soft border: the weighted share of some gates that hold a point."""
+
+    gates: GateSet
+    weights: np.ndarray
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        return self.gates.contains(points) @ self.weights
+
+
+class Fade(NamedTuple):
+    """A region with a soft border: an ellipsoid that fades out over a width, in squared distance."""
+
+    ellipsoid: Ellipsoid
+    width: float
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        return expit((self.ellipsoid.radius**2 - self.ellipsoid.squared_distances(points)) / self.width)
+
+
+class Border(NamedTuple):
+    shape: Shape
+    members: np.ndarray  # as bits
+    score: float  # the ranking statistic, less the cost of the shape's freedom
+    n_fitted: int  # how many numbers were fitted beyond the tested gate's
+    soft: Vote | Fade
+    membership: np.ndarray  # of `soft`, for each bit
+
+    @property
+    def reach(self) -> np.ndarray:
+        """The cells that may belong to the region, as bits."""
+        return self.members | pack(self.membership > _PLAUSIBLE)
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """Scores gates for a change in one direction, once the regions found so far are set aside.
+
+    A gate's new cells are those in no earlier region of its direction. They are set against the bulk: the
+    cells that lie in no region, which are taken not to change.
+    """
+
+    candidates: Candidates
+    model: ShareModel
+    observed: np.ndarray  # the contrasts of the true labels
+    weights: np.ndarray  # (K,): the change is their product with the samples' values
+    cells: np.ndarray  # the bits of the cells to use
+    new: np.ndarray
+    bulk: np.ndarray
+
+    def tallies(self, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The new cells of each set of bits, and the total that they are a share of."""
+        count = self.candidates.count_members
+        inside = count(members & self.new)
+        return inside, inside + self._bulk_sizes - count(members & self.bulk)
+
+    def gate_tallies(self, gates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        inside = self.candidates.count(gates, self.new)
+        if np.array_equal(self.new, self.bulk):
+            return inside, self._bulk_sizes
+        return inside, inside + self._bulk_sizes - self.candidates.count(gates, self.bulk)
+
+    def score(self, counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
+        """The ranking statistic; negative for a change in the other direction."""
+        signs = np.sign(self.weights @ angles(counts, totals))
+        return signs * self.model.ranking(counts, totals)(self.observed)[0]
+
+    def strength(self, counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
+        """The same for the test's statistic."""
+        signs = np.sign(self.weights @ angles(counts, totals))
+        return signs * self.model.statistic(counts, totals)(self.observed)[0]
+
+    @cached_property
+    def _bulk_sizes(self) -> np.ndarray:
+        return self.candidates.count_members(self.bulk[None])
+
+
+def consensus(candidates: Candidates, gates: np.ndarray, scores: np.ndarray) -> tuple[int, float]:
+    """The position of the gate that the others' weight overlaps most, and the log of that weight."""
+    best = np.argsort(-scores, kind="stable")[:_CONTENDERS]
+    members = candidates.members(gates[best])
+    stride = max(1, min(members.shape[1] // _OVERLAP_WORDS, int(np.median(size(members))) // 1000))
+    weights = np.exp(_SHARPNESS * (scores[best] - scores[best[0]]))
+    support = overlaps(np.ascontiguousarray(members[:, ::stride])) @ weights
+    return int(best[support.argmax()]), float(np.log(support.max() + 1e-9) + _SHARPNESS * scores[best[0]])
+
+
+def as_tested(judge: Judge, gates: np.ndarray, scores: np.ndarray, chosen: int) -> Border:
+    """The border of one of these gates, softened by the others' votes."""
+    candidates, best = judge.candidates, np.argsort(-scores, kind="stable")[:_VOTERS]
+    weights = np.exp(_VOTE_SHARPNESS * (scores[best] / max(scores[best[0]], 1e-6) - 1)).astype(np.float32)
+    weights /= weights.sum()
+    membership = np.zeros(len(candidates.owners), np.float32)
+    for weight, members in zip(weights, candidates.members(gates[best]), strict=True):
+        membership += weight * unpack(members)
+    vote = Vote(GateSet(tuple(candidates.shape(gate) for gate in gates[best])), weights)
+    gate = gates[chosen]
+    return Border(candidates.shape(gate), candidates.members(gate), float(scores[best[0]]), 0, vote, membership)
+
+
+def settle_box(judge: Judge, gates: np.ndarray, scores: np.ndarray, start: int, *, deepen: bool) -> Border:
+    """Move, add or drop one side at a time, and let all the gates that were tried vote."""
+    candidates, gate = judge.candidates, gates[start]
+    seed = candidates.members(gate) & judge.new
+    tried, tried_scores = gate[None], scores[[start]]
+    for _ in range(_ROUNDS):
+        moved = _neighbours(judge, gate, deepen)
+        sizes, shared = (candidates.count(moved, cells).sum(axis=0) for cells in (judge.cells, seed))
+        # It must stay the same population: one gate holds most of the other.
+        fits = (shared >= 0.5 * np.minimum(sizes, size(seed))) & (shared >= 0.1 * size(seed))
+        moved = moved[fits & (sizes >= FEWEST_CELLS) & (sizes <= LARGEST_SHARE * size(judge.cells))]
+        moved = moved[mostly_new(judge, moved)]
+        found = judge.score(*judge.gate_tallies(moved)) * side_costs(candidates, moved)
+        tried, tried_scores = np.vstack([tried, moved]), np.concatenate([tried_scores, found])
+        distinct = np.unique(np.sort(tried, axis=1) @ len(candidates.bits) ** np.arange(MOST_SIDES), True)[1]
+        tried, tried_scores = tried[distinct], tried_scores[distinct]
+        chosen = consensus(candidates, tried, tried_scores)[0]
+        gate = tried[chosen]
+    return as_tested(judge, tried, tried_scores, chosen)._replace(shape=_telling_first(judge, gate))
+
+
+def settle_ball(judge: Judge, border: Border) -> Border:
+    """Move a ball to the nearest optimum of the change, if the subjects bear that out."""
+    candidates, n_columns = judge.candidates, len(judge.candidates.centre)
+    rows = np.flatnonzero(unpack(judge.new))
+    if n_columns > _MOST_FITTED_COLUMNS:
+        return border
+    counts = candidates.count_members(judge.new[None])[:, 0]
+    signal = (judge.weights / np.maximum(counts, 1))[candidates.owners[rows]]
+    places, membership = candidates.places[rows], border.membership[rows]
+    start = membership @ places / membership.sum()
+    count = max(FEWEST_CELLS, int(membership.sum()))
+    centre, square, width = fit_ball(places, (signal / signal.std()).astype(np.float32), start, count)
+    squares = Ellipsoid(centre, np.eye(n_columns), 1).squared_distances(candidates.places)
+    members = pack(squares <= square) & candidates.bits[candidates.everything]
+    # Each number that is fitted adds about 1 to the square of the statistic by chance.
+    score = judge.score(*judge.tallies(members[None]))[0]
+    score = float(np.sqrt(max(max(score, 0) ** 2 - n_columns, 0)))
+    if score <= border.score or size(members & judge.cells) > LARGEST_SHARE * size(judge.cells):
+        return border
+    shape, fading = candidates.ellipsoid(centre, square), expit((square - squares) / width)
+    return Border(shape, members, score, n_columns, Fade(shape, width), fading.astype(np.float32))
+
+
+def side_costs(candidates: Candidates, gates: np.ndarray) -> np.ndarray:
+    """What each gate's score is multiplied by, so that a further side must earn its place."""
+    n_sides = (np.diff(np.sort(gates, axis=1), prepend=-1) > 0).sum(axis=1) - (
+        gates == candidates.everything
+    ).any(axis=1)
+    return _SIDE_COST ** np.maximum(n_sides - 2, 0)
+
+
+def mostly_new(judge: Judge, gates: np.ndarray) -> np.ndarray:
+    """Whether most of each gate's cells lie in no earlier region of its direction."""
+    if np.array_equal(judge.new, judge.cells):
+        return np.ones(len(gates), bool)
+    new, whole = (judge.candidates.count(gates, cells).sum(axis=0) for cells in (judge.new, judge.cells))
+    return new > 0.7 * whole
+
+
+def _neighbours(judge: Judge, gate: np.ndarray, deepen: bool) -> np.ndarray:
+    """The gates that differ from this one in one side, and in which that side matters."""
+    candidates = judge.candidates
+    sides = [side for side in gate.tolist() if side != candidates.everything]
+    bases = [sides[:index] + sides[index + 1 :] for index in range(len(sides))]
+    if len(sides) < (MOST_SIDES if deepen else 2):
+        bases.append(sides)
+    moved = [candidates.gates([base for base in bases if base])]
+    for base in bases:
+        gates = np.repeat(candidates.gates([base]), candidates.everything + 1, axis=0)
+        gates[:, len(base)] = np.arange(len(gates))
+        sizes = candidates.count(gates, judge.cells).sum(axis=0)
+        alone = size(candidates.bits[: len(gates)] & judge.cells) if base else np.inf
+        moved.append(gates[sizes < REDUNDANT * np.minimum(sizes[-1], alone)])
+    return np.vstack(moved)
+
+
+def _telling_first(judge: Judge, gate: np.ndarray) -> Shape:
+    """The box with its sides in the order of how much its score needs them."""
+    candidates = judge.candidates
+    sides = gate[gate != candidates.everything]
+    without = candidates.gates([np.delete(sides, index).tolist() for index in range(len(sides))])
+    return candidates.box(sides[np.argsort(judge.score(*judge.gate_tallies(without)), kind="stable")])

@@ -1,0 +1,161 @@
+"""From all the candidate gates to those that are tested, and the statistic of a gate's share.
+
+A difference between groups adds to how much a share varies among all samples. So the gates that vary most,
+for their size, can be chosen without the labels, and the permutation test over them stays exact.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ammd.cohort.candidates import Candidates
+from ammd.cohort.design import Design
+from ammd.cohort.studentise import Statistic
+
+FEWEST_CELLS = 8  # in all samples together
+LARGEST_SHARE = 0.55  # a larger gate is the bulk, and its complement is the finding
+REDUNDANT = 0.9  # a side that keeps this share of the cells of the others adds nothing
+
+_BOXES, _BALLS = 8000, 1500  # how many are tested for one contrast
+_TREND_GATES = 1500
+_MOST_PRIOR_FREEDOM = 30
+
+
+def angles(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """The arcsine of the root of a share, whose sampling variance is 1 / (4 n) whatever the share."""
+    shares = counts.astype(np.float32)
+    shares += 0.25
+    shares /= (totals + 0.5).astype(np.float32)
+    return np.arcsin(np.sqrt(shares, out=shares), out=shares)
+
+
+@dataclass(frozen=True, eq=False)
+class ShareModel:
+    """How much a gate's share usually varies between subjects, given its size."""
+
+    design: Design
+    log_shares: np.ndarray
+    variances: np.ndarray  # of `angles`, at those shares
+
+    @classmethod
+    def fit(cls, design: Design, counts: np.ndarray, totals: np.ndarray) -> ShareModel:
+        """From many gates' counts, with shape (K, gates). The labels are not used."""
+        noise = design.noise / 4
+        if not counts.size:
+            return cls(design, np.zeros(1), np.full(1, noise))
+        residuals = design.residuals(angles(counts, totals))
+        # A strong difference between the groups is the leading component, and must not pass for noise.
+        n_leading = min(design.rank, design.freedom // 3)
+        leading = np.linalg.eigh(residuals @ residuals.T)[1][:, len(residuals) - n_leading :]
+        squares = np.square(residuals).sum(axis=0) - np.square(leading.T @ residuals).sum(axis=0)
+        variances = squares / (design.freedom * design.loadings.shape[1] - n_leading)
+        log_shares = _log_shares(counts, totals)
+        bins = np.array_split(np.argsort(log_shares), np.clip(len(variances) // 50, 1, 12))
+        medians = np.array([(np.median(log_shares[rows]), np.median(variances[rows])) for rows in bins])
+        return cls(design, medians[:, 0], np.maximum(medians[:, 1], noise))
+
+    def usual(self, counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
+        return self.at(_log_shares(counts, totals))
+
+    def at(self, log_shares: np.ndarray) -> np.ndarray:
+        return np.interp(log_shares, self.log_shares, self.variances)
+
+    def statistic(self, counts: np.ndarray, totals: np.ndarray) -> Statistic:
+        """What is tested. No gate is credited with less variance than is usual, and none with less than its own."""
+        return self.design.statistic(angles(counts, totals), floor=self.usual(counts, totals))
+
+    def ranking(self, counts: np.ndarray, totals: np.ndarray) -> Statistic:
+        """What chooses among overlapping gates. It leans on the usual variance, which is less noisy."""
+        return self.design.statistic(
+            angles(counts, totals),
+            floor=self.design.noise / 4,
+            prior=self.usual(counts, totals),
+            prior_freedom=min(3 * self.design.freedom, _MOST_PRIOR_FREEDOM),
+        )
+
+
+class TestedGates(NamedTuple):
+    gates: np.ndarray  # (G, 4): the boxes, and then the balls
+    n_boxes: int
+    model: ShareModel
+    statistic: Statistic
+    counts: np.ndarray  # (K, G), of the matched cells
+
+
+def screen_gates(candidates: Candidates, design: Design) -> TestedGates:
+    """`design.cells_used` must count only cells that `candidates` holds."""
+    matched, totals = candidates.first(design.cells_used), design.cells_used[:, None]
+    singles = candidates.gates(np.arange(candidates.everything)[:, None])
+    always, balls = np.vstack([singles, candidates.gates(candidates.tree.nodes)]), candidates.ball_gates()
+    always_counts, ball_counts = candidates.count(always, matched), candidates.count(balls, matched)
+    sized = _well_sized(always_counts.sum(axis=0), totals.sum())
+    single_counts, always = always_counts[:, : len(singles)], always[sized]
+    sized = _well_sized(ball_counts.sum(axis=0), totals.sum())
+    balls, ball_counts = balls[sized], ball_counts[:, sized]
+
+    pairs = candidates.grid.pairs.T
+    spaced = pairs[np.random.default_rng(0).permutation(len(pairs))[:_TREND_GATES]]
+    examples = [counts for _, counts in _quadrants(candidates, spaced, single_counts, matched, totals)]
+    model = ShareModel.fit(design, np.hstack([*examples, ball_counts[:, ::4]]), totals)
+    residuals = design.residuals(np.eye(len(totals))).astype(np.float32)
+
+    def dispersion(counts: np.ndarray) -> np.ndarray:
+        values = residuals @ angles(counts, totals)
+        return np.einsum("uf,uf->f", values, values) / model.usual(counts, totals)
+
+    sides, scores = [np.empty((0, 2), int)], [np.empty(0)]
+    for block, counts in _quadrants(candidates, pairs, single_counts, matched, totals):
+        sides.append(block)
+        scores.append(dispersion(counts))
+    # The work of a test grows with its contrasts, and so does the chance that it matters little which gate.
+    part = min(1, 3 / design.rank)
+    quadrants = np.vstack(sides)
+    quadrants = quadrants[_spread_over_slices(candidates, quadrants, np.concatenate(scores), part * _BOXES)]
+    balls = balls[np.argsort(-dispersion(ball_counts), kind="stable")[: int(part * _BALLS) + 100]]
+    gates = np.vstack([always, candidates.gates(quadrants), balls])
+    counts = candidates.count(gates, matched)
+    return TestedGates(gates, len(gates) - len(balls), model, model.statistic(counts, totals), counts)
+
+
+def _quadrants(
+    candidates: Candidates, pairs: np.ndarray, singles: np.ndarray, matched: np.ndarray, totals: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The sides and counts of the pairs' quadrants that are worth a test, a block at a time."""
+    n_cuts, sizes = len(candidates.grid.cuts), singles.sum(axis=0)
+    by_side = np.ascontiguousarray(singles.T)
+    for block in candidates.blocks(len(pairs)):
+        first, second = pairs[block].T
+        both = candidates.count(candidates.gates(pairs[block]), matched).T
+        only_first, only_second = by_side[first] - both, by_side[second] - both
+        neither = by_side[first + n_cuts] - only_second
+        for counts, below in (both, (0, 0)), (only_first, (0, 1)), (only_second, (1, 0)), (neither, (1, 1)):
+            sides, size = pairs[block] + n_cuts * np.array(below), counts.sum(axis=1)
+            smaller = np.minimum(sizes[sides[:, 0]], sizes[sides[:, 1]])
+            kept = _well_sized(size, totals.sum()) & (size < REDUNDANT * smaller)
+            yield sides[kept], counts[kept].T
+
+
+def _spread_over_slices(
+    candidates: Candidates, sides: np.ndarray, scores: np.ndarray, count: float
+) -> np.ndarray:
+    """About `count` quadrants: the highest scores of all, and the highest few in each 2-D slice."""
+    if len(scores) <= count:
+        return np.arange(len(scores))
+    slices = candidates.columns(sides) @ [len(candidates.centre), 1]
+    order = np.argsort(slices + 1 / (2 + scores))
+    starts = np.flatnonzero(np.diff(slices[order], prepend=-1))
+    ranks = np.arange(len(order)) - np.repeat(starts, np.diff(starts, append=len(order)))
+    best = np.argpartition(-scores, int(count // 2))[: int(count // 2)]
+    return np.union1d(order[ranks < max(1, count // 2 // len(starts))], best)
+
+
+def _well_sized(sizes: np.ndarray, total: int) -> np.ndarray:
+    return (sizes >= FEWEST_CELLS) & (sizes <= LARGEST_SHARE * total)
+
+
+def _log_shares(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    return np.log((counts.sum(axis=0) + 0.5) / (totals.sum(axis=0) + 1))

@@ -1,0 +1,277 @@
+"""The search for regions: test the gates, then take distinct findings one after another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ammd.cohort import borders
+from ammd.cohort.borders import Border, Judge
+from ammd.cohort.candidates import Candidates
+from ammd.cohort.design import Design
+from ammd.cohort.maxima import Maxima, largest
+from ammd.cohort.screening import TestedGates, angles, screen_gates
+from ammd.cohort.states import StateFamily, unaided_states
+from ammd.geometry.gate_bits import size, unpack
+from ammd.geometry.gates import GateSet
+from ammd.stats.permutation import Relabellings
+
+MOST_REGIONS = 10
+
+_FEWEST_ROWS = 4  # leads that are not significant fill the table up to here
+_MOST_DILUTED = 2
+_LEAST_BULK = 0.15
+_BALL_HANDICAP = 0.85  # thresholds are easier to read, to sort on and to find again
+_SAME_FINDING = 0.3  # the Jaccard index from which two gates show one change
+_EXPLAINED = 0.5  # the share of its score that a change must keep, once another is set aside
+_LEAD_GATES = 1500
+
+
+class Region(NamedTuple):
+    border: Border
+    up: bool
+    statistic: float  # of the tested gate that it was found by, and that its p-value belongs to
+    diluted: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """Each part is worked out when it is first asked for."""
+
+    candidates: Candidates
+    full_design: Design
+    case: int
+    n_permutations: int
+    marker_classes: tuple[str, ...]  # "type", "state" or "" for each column
+    seed: int
+
+    @cached_property
+    def design(self) -> Design:
+        """The design for the cells that are held here."""
+        return replace(self.full_design, cells_used=np.minimum(self.full_design.cells_used, self.candidates.sizes))
+
+    def relabellings(self) -> Relabellings:
+        """The one set under which all is tested. It is drawn again for each use, since it may be large."""
+        return self.design.relabellings(self.n_permutations, np.random.default_rng(self.seed))
+
+    @cached_property
+    def observed(self) -> np.ndarray:
+        return self.design.contrasts(self.design.relabellings(1, np.random.default_rng(0)).orders[:1])
+
+    @cached_property
+    def tested(self) -> TestedGates:
+        return screen_gates(self.candidates, self.design)
+
+    @cached_property
+    def states(self) -> StateFamily:
+        return unaided_states(self.candidates, self.design, self.marker_classes)
+
+    def scores(self, contrasts: np.ndarray) -> np.ndarray:
+        """The largest statistic of the boxes, of the balls and of the states, for each relabelling."""
+        boxes, balls = np.split(self.tested.statistic(contrasts), [self.tested.n_boxes], axis=1)
+        return np.column_stack([largest(boxes), largest(balls), largest(self.states.statistic(contrasts))])
+
+    @cached_property
+    def null_scores(self) -> np.ndarray:
+        """`scores` of all the relabellings, the true labels first."""
+        self.scores(self.observed)  # so that threads find the parts ready
+        return self.relabellings().evaluate(lambda draws: self.scores(self.design.contrasts(draws)))
+
+    @cached_property
+    def gate_maxima(self) -> Maxima:
+        return Maxima.of(self.null_scores[:, :2].max(axis=1))
+
+    @cached_property
+    def state_maxima(self) -> Maxima:
+        return Maxima.of(self.null_scores[:, 2])
+
+    @cached_property
+    def statistics(self) -> np.ndarray:
+        """Each tested gate's statistic under the true labels."""
+        return self.tested.statistic(self.observed)[0]
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """The case group less the rest is their product with the samples' values."""
+        return self.design.slopes(np.eye(len(self.candidates.cells)), self.case)
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """The bits of all the cells of the samples that inform the test. Only tests need equal counts."""
+        return self.candidates.first(np.where(self.design.cells_used > 0, self.candidates.sizes, 0))
+
+    @cached_property
+    def regions(self) -> list[Region]:
+        """The findings, then the changes that these explain, then leads."""
+        found: list[Region] = []
+        while len(found) < MOST_REGIONS and (region := self._next(found, significant=True)):
+            found.append(region)
+        diluted = list(self._diluted(found))
+        leads: list[Region] = []
+        while len(found + leads) < _FEWEST_ROWS and (region := self._next(found + leads, significant=False)):
+            leads.append(region)
+        return found + diluted + leads
+
+    @property
+    def gates(self) -> GateSet:
+        return GateSet(tuple(region.border.shape for region in self.regions))
+
+    def judge(self, earlier: list[Region], up: bool, weights: np.ndarray | None = None) -> Judge:
+        new, bulk = self.cells.copy(), self.cells.copy()
+        for region in earlier:
+            reach = region.border.reach
+            bulk &= ~reach
+            if region.up == up:
+                new &= ~reach
+        if weights is None:
+            weights = self.weights if up else -self.weights
+        return Judge(self.candidates, self.tested.model, self.observed, weights, self.cells, new, bulk)
+
+    @cached_property
+    def _rising(self) -> np.ndarray:
+        return self.weights @ angles(self.tested.counts, self.design.cells_used[:, None]) > 0
+
+    def _next(self, earlier: list[Region], *, significant: bool) -> Region | None:
+        """The strongest change that the earlier regions leave, or None."""
+        options = [start for up in (True, False) if (start := self._start(earlier, up, significant))]
+        if not options:
+            return None
+        options.sort(key=lambda start: -start.support)
+        if len(options) == 2 and self._follows_from(options[0], options[1], earlier):
+            options.reverse()
+        start = options[0]
+        settled = significant or not earlier
+        border = self._settle(start, significant) if settled else start.border()
+        return Region(border, start.up, start.statistic)
+
+    def _start(self, earlier: list[Region], up: bool, significant: bool) -> _Start | None:
+        judge, critical = self.judge(earlier, up), self.gate_maxima.critical
+        if size(judge.bulk) < _LEAST_BULK * size(self.cells):
+            return None
+        # Gates that just miss the level still vote on the border.
+        rows = np.flatnonzero((self._rising == up) & (self.statistics > (0.7 if significant else 0) * critical))
+        rows = rows[borders.mostly_new(judge, self.tested.gates[rows])]
+        if not significant:
+            rows = rows[np.argsort(-self.statistics[rows], kind="stable")[:_LEAD_GATES]]
+        if not len(rows):
+            return None
+        gates, statistics = self.tested.gates[rows], self.statistics[rows]
+        tallies = judge.gate_tallies(gates)
+        if earlier:
+            statistics = np.minimum(statistics, judge.strength(*tallies))
+        if significant and statistics.max() <= critical:
+            return None
+        scores = judge.score(*tallies) * borders.side_costs(self.candidates, gates)
+        handicapped = scores * np.where(self.candidates.is_ball(gates), _BALL_HANDICAP, 1)
+        chosen, support = borders.consensus(self.candidates, gates, handicapped)
+        alike = self._overlaps(gates, gates[chosen]) >= _SAME_FINDING
+        if significant and statistics[alike].max() <= critical:
+            sure = np.flatnonzero(statistics > critical)
+            position, support = borders.consensus(self.candidates, gates[sure], handicapped[sure])
+            chosen = sure[position]
+            alike = self._overlaps(gates, gates[chosen]) >= _SAME_FINDING
+        if scores[chosen] <= 0:
+            return None
+        statistic = statistics[alike].max() if significant else min(statistics[alike].max(), critical)
+        return _Start(judge, up, gates, scores, chosen, alike, float(statistic), support)
+
+    def _overlaps(self, gates: np.ndarray, other: np.ndarray) -> np.ndarray:
+        members = self.candidates.members(other) & self.cells
+        shared, sizes = (self.candidates.count(gates, cells).sum(axis=0) for cells in (members, self.cells))
+        return shared / (sizes + size(members) - shared)
+
+    def _follows_from(self, first: _Start, second: _Start, earlier: list[Region]) -> bool:
+        """Whether one change is only the dilution of the other, which goes the opposite way."""
+        pair = [Region(start.border(), start.up, start.statistic) for start in (first, second)]
+        kept = []
+        for region, other, start in (pair[0], pair[1], first), (pair[1], pair[0], second):
+            judge = self.judge([*earlier, other], region.up)
+            kept.append(judge.score(*judge.tallies(region.border.members[None]))[0] / start.scores[start.chosen])
+        if kept[0] > _EXPLAINED or kept[0] > kept[1] + 0.25:
+            return False
+        if kept[1] > max(_EXPLAINED, kept[0] + 0.25):
+            return True
+        # Each explains the other. That one population changed is likelier than that several did, all alike.
+        places = self.candidates.places
+        spreads = [places[unpack(region.border.members)].var(axis=0).sum() for region in pair]
+        return bool(spreads[1] < spreads[0])
+
+    def _settle(self, start: _Start, significant: bool) -> Border:
+        """The better of a box and a ball, each moved to where the change is clearest."""
+        judge, candidates = self._lead_by_group(start), self.candidates
+        is_ball, options = candidates.is_ball(start.gates), []
+        for balls in False, True:
+            rows = np.flatnonzero((is_ball == balls) & (start.alike | (start.scores > 0) & balls))
+            if not len(rows) or start.scores[rows].max() < 0.75 * start.scores[start.chosen]:
+                continue
+            gates, scores = start.gates[rows], start.scores[rows]
+            chosen = borders.consensus(candidates, gates, scores)[0]
+            if balls:
+                if not start.alike[rows[chosen]] and not is_ball[start.chosen]:
+                    continue
+                border = borders.as_tested(judge, gates, scores, chosen)
+                border = borders.settle_ball(judge, border) if significant else border
+                options.append(border._replace(score=_BALL_HANDICAP * border.score))
+            else:
+                options.append(borders.settle_box(judge, gates, scores, chosen, deepen=significant))
+        return max(options, key=lambda border: border.score)
+
+    def _lead_by_group(self, start: _Start) -> Judge:
+        """Among several groups, the border is drawn for the one that stands out most, which may not be the case."""
+        if self.design.rank == 1:
+            return start.judge
+        values = angles(*start.judge.gate_tallies(start.gates[[start.chosen]]))[:, 0]
+        changes = self._group_weights @ values
+        leading = np.abs(changes).argmax()
+        return replace(start.judge, weights=np.sign(changes[leading]) * self._group_weights[leading])
+
+    @cached_property
+    def _group_weights(self) -> np.ndarray:
+        groups, identity = np.flatnonzero(self.design.comparable()), np.eye(len(self.candidates.cells))
+        weights = np.array([self.design.slopes(identity, group) for group in groups.tolist()])
+        return weights / np.linalg.norm(weights, axis=1, keepdims=True)
+
+    def _diluted(self, found: list[Region]) -> Iterator[Region]:
+        """Populations whose share changes significantly, but only as the whole bulk's does."""
+        if not found:
+            return
+        candidates, critical = self.candidates, self.gate_maxima.critical
+        judges = {up: self.judge(found, up) for up in (True, False)}
+        free = judges[True].bulk
+        rows = np.flatnonzero(self.statistics[: self.tested.n_boxes] > critical)
+        for _ in range(_MOST_DILUTED):
+            gates = self.tested.gates[rows]
+            inside, whole = (candidates.count(gates, cells).sum(axis=0) for cells in (free, self.cells))
+            rows = rows[inside > REDUNDANT_COVER * whole]
+            if not len(rows):
+                return
+            row = rows[self.statistics[rows].argmax()]
+            up, gate, statistic = bool(self._rising[row]), self.tested.gates[[row]], self.statistics[[row]]
+            border = borders.as_tested(judges[up], gate, statistic, 0)
+            if judges[up].strength(*judges[up].gate_tallies(gate))[0] <= critical:
+                yield Region(border, up, float(statistic[0]), diluted=True)
+            free = free & ~border.members
+
+
+REDUNDANT_COVER = 0.9
+
+
+class _Start(NamedTuple):
+    """The tested gates that could be the next region in one direction, and the one that they agree on."""
+
+    judge: Judge
+    up: bool
+    gates: np.ndarray
+    scores: np.ndarray
+    chosen: int
+    alike: np.ndarray  # whether each gate shows the same change as the chosen one
+    statistic: float
+    support: float
+
+    def border(self) -> Border:
+        rows = np.flatnonzero(self.alike)
+        return borders.as_tested(self.judge, self.gates[rows], self.scores[rows], rows.searchsorted(self.chosen))
