@@ -98,7 +98,7 @@ def test_numbers_as_people_write_them(cells):
         (["1.5", "2,5"], "'2,5' in row 2"),
         (["1,234", "5"], "--decimal"),
         (["1", "<0.1"], "'<0.1' in row 2"),
-        (["1", "#DIV/0!"], "--exclude"),
+        (["1", "#DIV/0!"], "--kind"),
     ],
 )
 def test_doubtful_numbers_are_named(cells, message):

@@ -11,7 +11,7 @@ SHEET = pd.DataFrame({
     "file_name": ["a.fcs", "b.fcs", "c.fcs", "d.fcs"],
     "sample_id": ["007", "NA", "7", "1e3"],
     "condition": ["ill", "well", "ill", "well"],
-    "patient_id": ["01", "01", "1", "1"],
+    "patient_id": ["01", "01", "2", "2"],
     "age": [31.5, 31.5, 40.0, 52.25],
 })  # fmt: skip
 TEXT = SHEET.to_csv(index=False)
@@ -51,7 +51,7 @@ SAME = {
     "R": SHEET.to_csv(index_label=False, sep="\t"),
     "capitals": SHEET.rename(columns=lambda name: name.upper().replace("_", " ")).to_csv(index=False),
     "blanks": TEXT.replace(",", " , "),
-    "other spellings": TEXT.replace("7,ill,1", "7,Ill.,1").replace("a.fcs", "A.FCS").replace("b.fcs", "b"),
+    "other spellings": TEXT.replace("7,ill,2", "7,Ill.,2").replace("a.fcs", "A.FCS").replace("b.fcs", "b"),
     "Windows paths": TEXT.replace("c.fcs", ".\\c.fcs"),
     "notes": SHEET.assign(note="thawed; washed; fixed").to_csv(index=False),
 }
@@ -94,8 +94,8 @@ def test_every_fault_is_named_at_once(cohort):  # CATALYST 102
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (TEXT.replace("7,ill,1", "7,,1"), "no condition for 7"),
-        (TEXT.replace("31.5", "old", 1), "holds numbers, but also 'old' for 007"),
+        (TEXT.replace("7,ill,2", "7,ill,1"), "'01' and '1'.*--kind"),
+        (TEXT.replace("31.5", "old", 1), "'old' in row 1 of column 'age'"),
         (TEXT.replace("file_name", "tube"), "needs a column 'file'"),
         (TEXT.replace("52.25", "52,25"), "more cells than the header"),
         (TEXT.splitlines()[0], "lists no samples"),
@@ -129,7 +129,7 @@ def test_title_as_wide_as_the_header(cohort):
 
 def test_folder_points_to_its_sheet(cohort, tmp_path):
     cohort()
-    with pytest.raises(ValueError, match=r"read without samples\.csv, has no column 'condition'"):
+    with pytest.raises(ValueError, match=r"no column 'condition'\. Give a sample sheet"):
         open_cohort(tmp_path, group="condition")
 
 

@@ -22,12 +22,14 @@ _LIST_AS_TEXT = re.compile(r"\[\s*-?[\d.][-+\d.e,\s]*\]")
 
 def as_array(values: Iterable[object]) -> pa.Array:
     """Any column as one Arrow array. Objects of several types become their text."""
-    if isinstance(values, pa.ChunkedArray):
-        return values.combine_chunks()
     try:
-        return values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
+        array = (
+            values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, from_pandas=True)
+        )
     except (pa.ArrowException, OverflowError):
         return pa.array([None if value is None else str(value) for value in values], pa.string())
+    array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    return array.cast(pa.string()) if array.type in (pa.large_string(), pa.string_view()) else array
 
 
 def as_text(values: pa.Array) -> pa.Array:
@@ -90,7 +92,7 @@ def flatten(name: str, values: pa.Array, widths: dict[str, int]) -> Iterator[tup
 
 def _as_lists(values: pa.Array) -> pa.Array | None:
     """The column if it holds lists of numbers, which a CSV file writes as text."""
-    if pa.types.is_string(values.type) or pa.types.is_large_string(values.type):
+    if values.type == pa.string():
         first = values.drop_null()[:1].to_pylist()
         if not (first and _LIST_AS_TEXT.fullmatch(first[0])):
             return None
@@ -121,9 +123,12 @@ class Column:
         undecided = self.kind == Kind.MISSING
         plain = None if self.kind == Kind.CATEGORY else plain_numbers(values)
         if undecided:
+            if plain is None and values.null_count < len(values) and _as_lists(values) is not None:
+                raise InputError(f"lists of several lengths in column {self.name!r}")
             is_text = values.type == pa.string()
             self.kind = kind_of(self.name, plain if is_text and plain is not None else values)
-        self.numeric |= self.kind == Kind.NUMBER or (self.kind != Kind.CATEGORY and plain is not None)
+        counts = self.kind in (Kind.TIME, Kind.IDENTIFIER) and plain is not None
+        self.numeric |= self.kind == Kind.NUMBER or counts
         if self.kind == Kind.CATEGORY:
             result = self._codes(values)
         elif plain is not None and (values.type != pa.string() or self._has_points(separator, hint)):
@@ -141,15 +146,12 @@ class Column:
         return not self.unit and (self.decimal or hint or ("." if separator == "," else "")) == "."
 
     def _codes(self, values: pa.Array) -> np.ndarray:
-        advice = f"in column {self.name!r}. Leave it out with --exclude"
-        if pa.types.is_nested(values.type) and _as_lists(values) is not None:
-            raise InputError(f"lists of several lengths {advice}")
         encoded = as_text(values).dictionary_encode(null_encoding="encode")
         levels = [_level(text or "") for text in encoded.dictionary.to_pylist()]
         codes = [level_code(level) if level else np.nan for level in levels]
         self.levels |= {code: level for code, level in zip(codes, levels, strict=True) if level}
         if len(self.levels) > MOST_LEVELS:
-            raise InputError(f"over {MOST_LEVELS:,} levels {advice}")
+            raise InputError(f"over {MOST_LEVELS:,} levels in column {self.name!r}")
         return np.array(codes)[np.from_dlpack(encoded.indices)]
 
     def _numbers(self, cells: pa.Array, separator: str, hint: str) -> np.ndarray:
@@ -182,8 +184,7 @@ class Column:
             )
             raise InputError(
                 f"{cells[row].as_py()[:40]!r} in row {self.n_rows + row + 1} of column {self.name!r}, among "
-                f"numbers{style}. Correct it, or give --exclude {self.name!r} or "
-                f"--kind '{self.name}=category'"
+                f"numbers{style}. Correct it, or give --kind '{self.name}=category'"
             )
 
     def _decimal_mark(self, cells: pa.Array, separator: str, hint: str) -> str:
@@ -196,7 +197,7 @@ class Column:
         if usual in marked[0] and (separator == "," or not has_mark.false_count):
             return usual
         raise InputError(
-            f"{marked[0]!r} in column {self.name!r}, where the mark could be for decimals or thousands. "
+            f"{marked[0]!r} in column {self.name!r}, which could mark decimals or thousands. "
             "Give --decimal '.' or --decimal ','"
         )
 

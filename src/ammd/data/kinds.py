@@ -35,6 +35,8 @@ _NEARLY_ALL = 0.98
 
 
 class Kind(StrEnum):
+    """Where tables disagree about a column, the earlier kind wins."""
+
     NUMBER = "number"
     CATEGORY = "category"
     TIME = "time"
@@ -93,11 +95,12 @@ def _kind_of_numbers(name: str, values: np.ndarray) -> Kind:
         return Kind.TIME
     if _are_instants(values, named=bool(_MAYBE_CLOCK.search(words)), rising=rising):
         return Kind.TIME
-    if not words or (whole and _IDENTIFIER.search(words)):
+    if re.fullmatch(r"(unnamed \d+)?", words) or (whole and _IDENTIFIER.search(words)):
         return Kind.IDENTIFIER
     if whole and len(values) >= 4:
         counts_rows = (steps == 1).all() or (_COUNTER.search(words) and steps.min() > 0)
-        if counts_rows or (_SHUFFLED_COUNTER.search(words) and len(np.unique(values)) == len(values) >= 20):
+        may_be_shuffled = name == "X" or _SHUFFLED_COUNTER.search(words)  # R calls row names X
+        if counts_rows or (may_be_shuffled and len(np.unique(values)) == len(values) >= 20):
             return Kind.IDENTIFIER
     return Kind.NUMBER
 

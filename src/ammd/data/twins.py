@@ -1,4 +1,4 @@
-"""Samples that are copies of each other, and so would count one specimen twice."""
+"""Samples that are not independent: copies of each other, or sets that are too alike to be strangers."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ammd.data.clouds import Cloud
+from ammd.data.copies import row_hashes
 from ammd.errors import InputError
 from ammd.words import joined
 
@@ -17,6 +18,7 @@ _KEPT_HASHES = 256  # the smallest of a cloud's, which are a random sample that 
 _FEWEST_ROWS = 5
 _NEARLY_ALL = 0.9
 _MOST_COPIES = 20  # a row that more clouds hold is a common value, such as all zeros
+_SHUFFLES, _ALIKE_LEVEL, _MOST_COLUMNS = 999, 0.05, 100
 
 
 class _Sketch(NamedTuple):
@@ -27,11 +29,10 @@ class _Sketch(NamedTuple):
 
 def _sketch(cloud: Cloud) -> _Sketch:
     with np.errstate(over="ignore"):
-        bits = next(cloud.chunks()).astype(np.float32).view(np.uint32).astype(np.uint64)
+        bits = next(cloud.chunks()).astype(np.float32).view(np.int32)
     if cloud.n_columns >= 4:  # three digits of each then tell rows apart, and survive an export as text
-        bits = (bits + np.uint64(1 << 12)) >> np.uint64(13)
-    hashes = bits @ np.random.default_rng(0).integers(1 << 64, size=cloud.n_columns, dtype=np.uint64)
-    hashes = (hashes ^ (hashes >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
+        bits = (bits + (1 << 12)) >> 13
+    hashes = row_hashes(bits)
     distinct = np.unique(hashes)
     return _Sketch(distinct[:_KEPT_HASHES], int(hashes.sum()), len(distinct) >= _NEARLY_ALL * len(hashes))
 
@@ -67,3 +68,31 @@ def refuse_twins(clouds: Sequence[Cloud], subjects: Sequence[object] | np.ndarra
             f"{joined(f'{clouds[i].name} = {clouds[j].name}' for i, j in twins)}. "
             "Remove the copies, or give each pair one subject."
         )
+
+
+def summaries(clouds: Sequence[Cloud]) -> np.ndarray:
+    """A row for each cloud: the mean and spread of each column, in its first chunk."""
+    heads = (next(cloud.chunks())[:, :_MOST_COLUMNS].astype(np.float64) for cloud in clouds)
+    return np.array([np.concatenate([head.mean(axis=0), head.std(axis=0)]) for head in heads])
+
+
+def are_alike(features: np.ndarray, sets: np.ndarray, groups: np.ndarray) -> bool:
+    """Whether samples in one set are more alike than others of their group. Both are codes from 0."""
+    residuals = (
+        features - (np.eye(groups.max() + 1)[groups].T @ features / np.bincount(groups)[:, None])[groups]
+    )
+    residuals = residuals[:, residuals.std(axis=0) > 1e-9 * np.abs(features).max(axis=0)]
+    residuals /= np.linalg.norm(residuals, axis=0)
+    by_set, sizes = np.argsort(sets, kind="stable"), np.bincount(sets)
+
+    def likeness(rows: np.ndarray) -> float:
+        sums = np.add.reduceat(residuals[rows[by_set]], np.cumsum(sizes) - sizes)
+        explained = (sums**2 / sizes[:, None]).sum(axis=0)
+        return float(-np.log(1.001 - explained).sum())  # as a likelihood ratio, so one strong feature tells
+
+    rng, slots, shuffled = np.random.default_rng(0), np.argsort(groups, kind="stable"), np.empty_like(sets)
+    observed, reached = likeness(np.arange(len(sets))), 1
+    for _ in range(_SHUFFLES):
+        shuffled[slots] = np.lexsort((rng.random(len(sets)), groups))
+        reached += likeness(shuffled) >= observed - 1e-9
+    return reached / (_SHUFFLES + 1) <= _ALIKE_LEVEL

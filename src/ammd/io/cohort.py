@@ -4,115 +4,166 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Unpack
 
 import pandas as pd
 
+from ammd.data.kinds import Kind
+from ammd.data.labels import spelling
 from ammd.errors import InputError
-from ammd.io import names, opening, sheet
+from ammd.io import opening
 from ammd.io.cloud import FileCloud
 from ammd.io.design import Columns
-from ammd.io.faults import Faults, listed, quoted
-from ammd.io.options import ReadOptions
-from ammd.io.panels.choosing import as_list, draft_panel
+from ammd.io.faults import Faults, quoted
+from ammd.io.names import fold
+from ammd.io.options import ReadOptions, TableOptions, as_list, given_kinds
+from ammd.io.panels.choosing import draft_panel
 from ammd.io.panels.panel import Panel
-from ammd.io.reading import open_sources, settle
+from ammd.io.reading import checked_options, settle
+from ammd.io.sheet import SAMPLE_COLUMNS, find_files, read_joined
 from ammd.io.source import Source
 
 
 @dataclass(frozen=True)
 class Cohort:
-    """The tables are indexed by sample, in the order of the clouds."""
+    """The tables are indexed by sample, in the order of the clouds. They have gaps for missing values."""
 
     clouds: list[FileCloud]
     panel: Panel
-    samples: pd.DataFrame  # text
+    columns: Columns
     groups: pd.Series | None  # text, or numbers for a continuous outcome
     subjects: pd.Series | None
     batches: pd.Series | None
     covariates: pd.DataFrame | None
-    notes: list[str]
 
+    @property
+    def samples(self) -> pd.DataFrame:
+        """Every column of the sheet, as text."""
+        return self.columns.table
 
-class Listing(NamedTuple):
-    owner: str
-    sources: Mapping[str, Source]  # of the samples that could be opened
-    table: pd.DataFrame
-    varying: Mapping[str, str]  # columns that vary within a sample, each with such a sample
-    notes: list[str]
+    @property
+    def notes(self) -> list[str]:
+        return self.columns.notes
+
+    @property
+    def kinds(self) -> Mapping[str, Kind]:
+        """The kinds that the user gave, by the sheet's own headings."""
+        given = {fold(name): kind for name, kind in self.columns.kinds.items()}
+        return {column: given[fold(column)] for column in self.samples if fold(column) in given}
+
+    def column(self, name: str, *, quantity: bool = True) -> pd.Series:
+        """A further column, read as the group is."""
+        return self.columns.get(name, quantity=quantity)
 
 
 def open_cohort(
     data: Any,
     *,
     sample: str | None = None,
+    sheet: str | PathLike[str] | None = None,
     group: str | None = None,
     subject: str | None = None,
     batch: str | None = None,
     covariates: Sequence[str] | None = None,
+    used: Sequence[str] = (),
     **options: Unpack[ReadOptions],
 ) -> Cohort:
-    """Open a sample sheet, a folder, a long table or an AnnData. One ValueError names every fault found.
+    """Open a sample sheet, a folder, a long table or an AnnData. One `InputError` names every fault found.
 
-    `sample`, `group`, `subject`, `batch` and `covariates` name columns. Without `subject`, a column that
-    plainly holds subjects is used if one of them has several samples; "none" turns that off.
+    `sheet` is a sample sheet to join to any but the first. `sample`, `group`, `subject`, `batch` and
+    `covariates` name columns, and `used` any others of the design. Without `subject` or `batch`, a further
+    column that holds those is used; "none" turns that off.
     """
     draft, faults = draft_panel(options), Faults()
-    listing = list_samples(data, sample, draft, faults)
-    columns = Columns(listing.table, listing.owner, listing.varying, faults)
-    groups = None if group is None else columns.values(group, "group")
-    subjects = columns.subjects(subject, groups)
-    batches = None if batch is None else columns.labels(batch, "batch")
-    found = [columns.values(name, "covariate") for name in dict.fromkeys(as_list(covariates))]
-    panel, clouds = settle(listing.sources, draft, options, "samples", faults)
+    sources, columns = list_samples(data, sample, sheet, draft, options, faults)
+    adjusted = list(dict.fromkeys(as_list(covariates)))
+    taken = [name for name in (group, subject, batch, *adjusted, *used) if name]
+    groups = subjects = batches = None
+    with faults.gathered():
+        groups = None if group is None else columns.get(group)
+    with faults.gathered():
+        # A donor that is adjusted for is still a donor.
+        subjects = columns.subjects(subject, [name for name in (group, batch) if name])
+    with faults.gathered():
+        batches = columns.batches(batch, taken)
+    found = []
+    for name in adjusted:
+        with faults.gathered():
+            found.append(columns.get(name))
+    panel, clouds = settle(
+        sources, draft, checked_options(options, sources, columns.table, faults), "samples", faults
+    )
     faults.raise_any()
-    table = pd.concat(found, axis=1) if found else None
+    if subject is None and subjects is None and groups is not None:
+        taken += [] if batches is None else [str(batches.name)]
+        subjects = columns.subjects_by_likeness(clouds, groups, taken)
     return Cohort(
-        clouds, panel, listing.table, groups, subjects, batches, table, listing.notes + columns.notes
+        clouds, panel, columns, groups, subjects, batches, pd.concat(found, axis=1) if found else None
     )
 
 
 def list_samples(
-    data: Any, sample: str | None, draft: Panel, faults: Faults, *, alone: bool = False
-) -> Listing:
-    """The samples of any input. With `alone`, one file with no sample column is one sample."""
-    path = Path(data) if opening.is_path(data) else None
-    try:
-        if path and path.is_dir():
-            files, others = sheet.folder_files(path)
-            items = dict(zip(opening.sample_names(files), files, strict=True))
-            notes = [f"Not read as samples: {listed(other.name for other in others)}."] if others else []
-            table = pd.DataFrame(index=list(items))
-            owner = f"The folder {path}" + f", read without {listed(o.name for o in others)}," * bool(others)
-            return Listing(owner, open_sources(items, draft, faults), table, {}, notes)
-        if path and path.is_file() and sheet.is_sheet(path):
-            read = sheet.read_sheet(path, sample, faults)
-            sources = open_sources(read.files, draft, faults, read.datasets)
-            return Listing(
-                path.name, sources, pd.DataFrame(read.columns, list(read.names), dtype=object), {}, read.notes
+    data: Any,
+    sample: str | None,
+    sheet: str | PathLike[str] | None,
+    draft: Panel,
+    options: ReadOptions,
+    faults: Faults,
+    *,
+    alone: bool = False,
+) -> tuple[Mapping[str, Source], Columns]:
+    """The samples of any input that open, and its columns. With `alone`, one plain file is one sample."""
+    found = find_files(data, sample, options, faults)
+    if found.columns and sheet is not None:
+        raise InputError("The input is a sample sheet already, so --sheet has nothing to join.")
+    sources = opening.open_sources(
+        found.files, draft, TableOptions.of(options, draft), faults, found.datasets
+    )
+    owner = Path(data).absolute().name if opening.is_path(data) else "the table"
+    columns = Columns(
+        _table(found.columns, found.names),
+        owner,
+        {},
+        given_kinds(options),
+        options.get("decimal") or "",
+        found.notes,
+    )
+    item = next(iter(found.files.values()), None)
+    if item is data or (opening.is_path(data) and item == Path(data)):
+        faults.raise_any()
+        (whole,) = sources.values()
+        if sample is None and (
+            sample := next((c for c in whole.annotation_columns if fold(c) in SAMPLE_COLUMNS), None)
+        ):
+            columns.notes.append(f"The column {sample!r} names the samples (--sample overrides this).")
+        if sample is not None:
+            parts, constant, columns.unusable = opening.split(whole, sample, cohort=True)
+            sources, columns.table = dict(parts), _table(constant, list(parts))
+        elif not alone:
+            raise InputError(
+                f"{owner} is not a cohort. Give a folder, a sample sheet with a column 'file', or "
+                "--sample with the column that names each row's sample. "
+                f"Its columns are {quoted(whole.annotation_columns) or 'not named'}."
             )
-    except OSError as error:
-        raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from None
+    if sheet is not None:
+        _join(columns, Path(sheet), sample, options.get("tab"), faults)
+    return {name: sources[name] for name in columns.table.index if name in sources}, columns
 
-    try:
-        whole = opening.open_source(data, draft)
-    except ValueError as error:
-        if path and "no column of numbers" in str(error):
-            raise InputError(f"{error} A sample sheet needs a column 'file' or 'file_name'.") from None
-        raise
-    notes = []
-    if sample is None:
-        sample = next((c for c in whole.annotation_columns if names.fold(c) in sheet.SAMPLE_COLUMNS), None)
-        notes = [f"The column {sample!r} names the samples (--sample overrides this)."]
-    if sample is None and alone:
-        (name,) = opening.sample_names([data])
-        return Listing(whole.name, {name: whole}, pd.DataFrame(index=[name]), {}, [])
-    if sample is None:
-        raise InputError(
-            f"{whole.name} is not a cohort. Give a folder, a sample sheet with a column 'file', or "
-            "--sample with the column that names each row's sample."
-            + f" Its columns are {quoted(whole.annotation_columns)}."
-            * bool(whole.annotation_columns)
-        )
-    return Listing(whole.name, *opening.split(whole, sample), notes)
+
+def _table(columns: Mapping[str, list[str]], samples: Sequence[str]) -> pd.DataFrame:
+    return pd.DataFrame(columns, list(samples), dtype=object)
+
+
+def _join(columns: Columns, path: Path, sample: str | None, tab: str | None, faults: Faults) -> None:
+    """Keep the samples that a sheet lists, and add its columns. One that both have must agree."""
+    sheet = read_joined(path, list(columns.table.index), sample, tab, faults)
+    added, own = _table(sheet.columns, sheet.names), columns.table.loc[list(sheet.names)]
+    unusable = {column: reason for column, reason in columns.unusable.items() if column not in added}
+    for column in own.columns.intersection(added.columns):
+        if (differs := own[column].map(spelling) != added[column].map(spelling)).any():
+            unusable[column] = f"differs between them for {differs.idxmax()!r}"
+    columns.table, columns.unusable = own.assign(**added), unusable
+    columns.owner = f"{columns.owner} with {path.name}"
+    columns.notes += sheet.notes

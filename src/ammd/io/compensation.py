@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ammd.data.numbers import is_number
 from ammd.errors import InputError
 from ammd.io import names
 from ammd.io.faults import quoted
 from ammd.io.formats import cells
-from ammd.io.formats.numbers import is_number
 from ammd.io.transform import BLOCK_VALUES
 
 MAX_SPILLOVER_CHANNELS = 1000
@@ -111,7 +111,9 @@ def read_spillover(path: Path) -> str:
     from ammd.io.formats.tables import TextSource  # Arrow is slow to import
 
     table = TextSource(path, path.name)
-    columns = [index for index, channel in enumerate(table.channels) if channel.detector]
+    columns = [
+        index for index, channel in enumerate(table.channels) if not channel.detector.startswith("Unnamed: ")
+    ]
     if not table.named or not 1 < len(columns) == table.n_events:
         raise InputError(
             f"{path.name} must hold a square matrix of numbers under a header of detector names."

@@ -1,109 +1,134 @@
-"""From the columns that the user names to a group, subject, batch and covariates for each sample."""
+"""From the columns of a sheet to each sample's group, subject, batch and covariates, named or not."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
+from ammd.data import twins
+from ammd.data.clouds import Cloud
+from ammd.data.kinds import Kind
+from ammd.data.labels import read_labels, spelling
+from ammd.data.numbers import GAPS
 from ammd.errors import InputError
-from ammd.io import names
-from ammd.io.faults import Faults, listed, quoted
+from ammd.io.faults import quoted
 from ammd.io.filters import find_column
-from ammd.io.formats.numbers import to_numbers
+from ammd.io.names import fold
 from ammd.io.sheet import SAMPLE_COLUMNS
 
+_NUMBERED = "((uu)?id|identifier|code|name|label|tag|key|no|nr|num|number|#)?"
 _SUBJECT = re.compile(
-    "(study|unique|anon|orig|original)?"
-    "(subject|subj|patient|pat|pt|donor|participant|individual|person|volunteer|mouse|animal|rat)s?"
-    "((uu)?id|identifier|code|name|label|tag|key|no|nr|num|number|#)?|id|pid|ptid|usubjid|mrn|caseid"
+    "(study|unique|anon|orig|original)?(subject|subj|patient|pat|pt|donor|participant|individual|person|"
+    f"volunteer|mouse|animal|rat)s?{_NUMBERED}|id|pid|ptid|usubjid|mrn|caseid"
 )
-_MOST_GROUPS = 6
+_BATCH = re.compile(
+    rf"(\w*batch|(seq|sequencing|staining|acquisition|cytof)?(run|plate|lane|chip)){_NUMBERED}"
+)
 
 
+@dataclass
 class Columns:
-    """A table of text with a row for each sample. Faults and notes gather as columns are asked for."""
+    """A table of text with a row for each sample. Notes gather as columns are asked for."""
 
-    def __init__(self, table: pd.DataFrame, owner: str, varying: Mapping[str, str], faults: Faults) -> None:
-        self.table, self.owner, self.varying, self.faults = table, owner, varying, faults
-        self.notes: list[str] = []
+    table: pd.DataFrame
+    owner: str
+    unusable: Mapping[str, str] = field(default_factory=dict)  # further columns, each with the reason
+    kinds: Mapping[str, Kind] = field(default_factory=dict)  # as the user gave them
+    decimal: str = ""
+    notes: list[str] = field(default_factory=list)
 
-    def _cells(self, name: str, purpose: str) -> pd.Series | None:
-        column = find_column(name, [*self.table.columns, *self.varying])
-        if column is None:
-            has = f"Its columns are {quoted([*self.table.columns, *self.varying])}."
-            self.faults.append(
-                f"{self.owner} has no column {name!r} for the {purpose}. "
-                + (has if len(self.table.columns) else "Give a sample sheet that has one.")
+    def get(self, name: str, *, quantity: bool = True) -> pd.Series:
+        """Numbers for a quantity and text for categories, with gaps where a value is missing."""
+        known = list(dict.fromkeys([*self.table.columns, *self.unusable]))
+        if (column := find_column(name, known)) is None:
+            has = f"Its columns are {quoted(known)}." if known else "Give a sample sheet that has one."
+            raise InputError(f"{self.owner} has no column {name!r}. {has}")
+        if column in self.unusable:
+            raise InputError(
+                f"A label must be constant within a sample, but {column!r} of {self.owner} "
+                f"{self.unusable[column]}."
             )
-        elif column in self.varying:
-            self.faults.append(
-                f"The {purpose} must be constant within a sample, but {column!r} of {self.owner} "
-                f"varies within {self.varying[column]!r}."
-            )
-        elif blank := list(self.table.index[self.table[column] == ""]):
-            self.faults.append(f"{self.owner} has no {column} for {listed(blank)}.")
-        else:
-            return self.table[column]
-        return None
+        kind = next((kind for given, kind in self.kinds.items() if fold(given) == fold(column)), None)
+        found = read_labels(column, self.table[column], quantity=quantity, kind=kind, decimal=self.decimal)
+        self.notes += [note for note in found.notes if note not in self.notes]
+        return pd.Series(found.values, self.table.index, found.values.dtype, column)
 
-    def labels(self, name: str, purpose: str) -> pd.Series | None:
-        cells = self._cells(name, purpose)
-        return None if cells is None else self._in_one_spelling(cells)
+    def _named(self, name: str) -> pd.Series | None:
+        turned_off = name.casefold() == "none" and find_column(name, list(self.table.columns)) is None
+        return None if turned_off else self.get(name, quantity=False)
 
-    def _in_one_spelling(self, cells: pd.Series) -> pd.Series:
-        labels = names.commonest_spellings(Counter(cells))
-        self.notes += [f"In {cells.name!r}, {a!r} is taken as {b!r}." for a, b in labels.items() if a != b]
-        return cells.map(labels)
+    def _free(self, taken: Collection[str]) -> list[str]:
+        return [column for column in self.table.columns if fold(column) not in set(map(fold, taken))]
 
-    def values(self, name: str, purpose: str) -> pd.Series | None:
-        """Numbers for a quantity, and text for categories."""
-        if (cells := self._cells(name, purpose)) is None:
-            return None
-        with self.faults.gathered():
-            numbers = to_numbers(list(cells), f"column {cells.name!r} of {self.owner}")
-            found = [number for number in numbers if number is not None and np.isfinite(number)]
-            levels = len(set(found))
-            # Few values that each come up again and again are codes or doses, and each is a group.
-            categories = levels <= 2 or (
-                purpose == "group" and levels <= _MOST_GROUPS and min(map(found.count, set(found))) > 1
-            )
-            if categories or len(found) <= len(cells) / 2:
-                return self._in_one_spelling(cells)
-            if len(found) == len(cells):
-                self.notes.append(f"{cells.name!r} is taken as a quantity, with {levels} different values.")
-                return pd.Series(found, cells.index, name=cells.name)
-            pairs = zip(cells.items(), numbers, strict=True)
-            odd = [f"{cell!r} for {sample}" for (sample, cell), number in pairs if number not in found]
-            raise InputError(f"Column {cells.name!r} of {self.owner} holds numbers, but also {listed(odd)}.")
-        return None
+    def _typed(self, column: str) -> pd.Series:
+        cells = self.table[column]
+        return cells[~cells.isin(GAPS)].map(spelling)
 
-    def subjects(self, name: str | None, group: pd.Series | None) -> pd.Series | None:
+    def batches(self, name: str | None, taken: Collection[str]) -> pd.Series | None:
+        """The named column, or else one that is called a batch, a plate or a run and holds several."""
         if name is not None:
-            turned_off = name.casefold() == "none" and find_column(name, list(self.table.columns)) is None
-            return None if turned_off else self.labels(name, "subject")
-        plain = [column for column in self.table.columns if _SUBJECT.fullmatch(names.fold(column))]
+            return self._named(name)
+        found = (column for column in self._free(taken) if _BATCH.fullmatch(fold(column)))
+        for column in sorted(found, key=lambda column: "batch" not in fold(column)):
+            if 1 < self._typed(column).nunique() <= len(self.table) / 2:
+                self.notes.append(f"The column {column!r} gives the batches (--batch none overrides this).")
+                return self.get(column, quantity=False)
+        return None
+
+    def subjects(self, name: str | None, taken: Collection[str]) -> pd.Series | None:
+        """The named column, or else one that is called a subject's or a sample's and repeats."""
+        if name is not None:
+            return self._named(name)
+        free = self._free(taken)
+        plain = [column for column in free if _SUBJECT.fullmatch(fold(column))]
         # Several files of one sample are not independent either.
-        for column in plain + [
-            column for column in self.table.columns if names.fold(column) in SAMPLE_COLUMNS
-        ]:
-            known = self.table[column][self.table[column] != ""].map(names.spelling)
+        files = [c for c in free if fold(c) in SAMPLE_COLUMNS and self.table[c].duplicated().any()]
+        for column in plain + files:
             # A yes-or-no column such as "patient" says who is ill, and not who is who.
-            if not known.duplicated().any() or set(known) <= {"yes", "no", "y", "n", "true", "false"}:
+            if set(self._typed(column)) <= {"yes", "no", "y", "n", "true", "false"}:
                 continue
-            if known.nunique() == 1:
+            known = (subjects := self.get(column, quantity=False)).dropna()
+            if known.nunique() == 1 < len(known):
                 self.notes.append(
-                    f"Every sample has the same {column}, so a result holds for that {column} alone."
+                    f"Every sample has the same {column}, so a result holds for that one alone."
                 )
-            elif group is None:
-                return self._in_one_spelling(self.table[column]) if len(known) == len(self.table) else None
-            elif column != group.name:
+            elif known.duplicated().any():
                 self.notes.append(
-                    f"Samples with the same {column!r} are treated as one subject's "
-                    "(--subject none overrides this)."
+                    f"Samples with the same {column!r} are one subject's (--subject none overrides this)."
                 )
-                return self.labels(column, "subject")
+                return subjects
+        return None
+
+    def subjects_by_likeness(
+        self, clouds: Sequence[Cloud], groups: pd.Series, taken: Collection[str]
+    ) -> pd.Series | None:
+        """A column of any name that divides the groups into sets of samples, where those are alike."""
+        outcome, nested = pd.factorize(groups, use_na_sentinel=False)[0], {}
+        strata = np.zeros_like(outcome) if groups.dtype.kind == "f" else outcome
+        for column in self._free(taken):
+            # A sample with no value is a set of its own.
+            sets = pd.factorize(self._typed(column).reindex(self.table.index))[0]
+            sets[sets < 0] = sets.max() + 1 + np.arange(np.count_nonzero(sets < 0))
+            table = pd.DataFrame({"set": sets, "outcome": outcome, "stratum": strata})
+            shared = table[table.duplicated("set", keep=False)]
+            within = (shared.groupby("set")["outcome"].nunique() == 1).mean() >= 0.75
+            if (
+                2 * len(shared) >= len(table)
+                and within
+                and table.groupby("stratum")["set"].nunique().min() > 1
+            ):
+                nested[column] = sets
+        features = twins.summaries(clouds) if nested else np.empty(0)
+        # Animals share cages, so the coarsest sets are the independent ones.
+        for column in sorted(nested, key=lambda column: nested[column].max()):
+            if twins.are_alike(features, nested[column], strata):
+                self.notes.append(
+                    f"Samples with the same {column!r} share a group and are alike, so they count as one "
+                    "subject's (--subject none overrides this)."
+                )
+                return self.get(column, quantity=False).fillna(self.table.index.to_series())
         return None

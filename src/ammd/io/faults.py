@@ -10,10 +10,10 @@ from ammd.errors import InputError
 class Faults(list[str]):
     @contextmanager
     def gathered(self) -> Iterator[None]:
-        """Keep the message of a ValueError, and carry on after the block."""
+        """Keep the message of an `InputError`, and carry on after the block."""
         try:
             yield
-        except ValueError as error:
+        except InputError as error:
             self.append(str(error))
 
     def raise_any(self) -> None:

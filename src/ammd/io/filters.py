@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ammd.data.numbers import is_number
 from ammd.errors import InputError
 from ammd.io.faults import quoted
-from ammd.io.formats.numbers import to_numbers
 from ammd.io.names import fold
 from ammd.io.source import Source
 
@@ -36,16 +36,25 @@ class Rule(NamedTuple):
         return self.comparison[0] in "<>"
 
     def numbers(self) -> list[float]:
-        values = to_numbers([value.strip() for value in self.value.split("|")], f"the filter '{self}'")
-        if None in values or (self.is_threshold and len(values) > 1):
+        values = [value.strip() for value in self.value.split("|")]
+        if not all(map(is_number, values)) or (self.is_threshold and len(values) > 1):
             raise InputError(f"The filter '{self}' needs a number after {self.comparison}.")
-        return [value for value in values if value is not None]
+        return _numbers(self.column, values).tolist()
 
     def passes(self, values: np.ndarray) -> np.ndarray:
         numbers = np.array(self.numbers(), values.dtype)
         if self.is_threshold:
             return _COMPARISONS[self.comparison](values, numbers[0])
         return np.isin(values, numbers, invert=self.comparison == "!=")
+
+
+def _numbers(name: str, cells: list[str]) -> np.ndarray:
+    try:
+        return np.array(cells, np.float64)
+    except ValueError:
+        from ammd.data.arrow import to_numbers
+
+        return to_numbers(name, cells)
 
 
 def parse_rule(text: str) -> Rule:
@@ -76,7 +85,7 @@ def _passes_annotation(rule: Rule, source: Source, column: str, *, has_samples: 
     cells = source.annotations([column])[column].cat
     levels = list(cells.categories)
     if rule.is_threshold:
-        numbers = np.array(to_numbers(levels, f"Column {column!r} of {source.name}"), np.float64)
+        numbers = _numbers(column, [level if is_number(level) else "" for level in levels])
         if np.isnan(numbers).all():
             raise InputError(f"The filter '{rule}' compares numbers, but {column!r} holds text.")
         return rule.passes(numbers)[cells.codes]

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ammd.errors import InputError
 from ammd.io import names
-from ammd.io.faults import quoted
+from ammd.io.faults import Faults, quoted
 from ammd.io.filters import find_column
-from ammd.io.formats.arrays import AnnDataSource, FrameSource, NpySource
+from ammd.io.formats.arrays import AnnDataSource, NpySource
 from ammd.io.formats.cells import WORKBOOK_SUFFIXES
 from ammd.io.formats.fcs import FcsSource
+from ammd.io.options import TableOptions
 from ammd.io.panels.panel import Panel
 from ammd.io.source import Source, Subset, evenly_spaced
+from ammd.parallel import thread_map
 
-if TYPE_CHECKING:
-    import pandas as pd
-
+_FEW_SAMPLES = 12  # such as weeks or versions; more are wells or guides, which a column may label
 _SUFFIXES = {
     **dict.fromkeys((".fcs", ".lmd"), "fcs"),
     **dict.fromkeys((".csv", ".tsv", ".txt", ".tab", ".dat"), "text"),
@@ -69,13 +70,18 @@ def sample_names(items: Sequence[Any]) -> tuple[str, ...]:
     return names.made_unique(chosen)
 
 
-def open_source(item: Any, draft: Panel, name: str | None = None) -> Source:
+def is_one_table(folder: Path) -> bool:
+    """Whether a folder is a Zarr store, or a table in partitions as Hive writes them."""
+    return folder.suffix.lower() == ".zarr" or any(part.is_dir() for part in folder.glob("*=*"))
+
+
+def open_source(item: Any, draft: Panel, tables: TableOptions, name: str | None = None) -> Source:
     if hasattr(item, "obsm"):
         return AnnDataSource(item, name or "the AnnData", draft.obsm, draft.layer)
-    if hasattr(item, "iloc"):
-        return FrameSource(item, name or "the table")
     if not is_path(item):
-        raise InputError(f"Expected a path, a DataFrame or an AnnData, but got {type(item).__name__}.")
+        from ammd.io.formats.tables import FrameSource
+
+        return FrameSource(item, name or "the table", tables)
     path = Path(item)
     name = name or path.name
     try:
@@ -97,44 +103,83 @@ def open_source(item: Any, draft: Panel, name: str | None = None) -> Source:
             case other:
                 from ammd.io.formats.tables import ParquetSource, TextSource  # Arrow is slow to import
 
-                return (ParquetSource if other == "parquet" else TextSource)(path, name)
+                return (ParquetSource if other == "parquet" else TextSource)(path, name, tables)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
 
 
+def open_sources(
+    items: Mapping[str, Any], draft: Panel, tables: TableOptions, faults: Faults, datasets: Mapping[str, int]
+) -> dict[str, Source]:
+    """The sources that open, with one kind for each column. The reasons of the others join `faults`."""
+    file_names = Counter(Path(item).name for item in items.values() if is_path(item))
+
+    def attempt(name: str) -> Source | str:
+        item, panel = items[name], draft
+        called = name if not is_path(item) else str(item) if file_names[Path(item).name] > 1 else None
+        if name in datasets:
+            panel, called = (
+                replace(draft, dataset=datasets[name]),
+                f"data set {datasets[name]} of {Path(item).name}",
+            )
+        try:
+            return open_source(item, panel, tables, called)
+        except InputError as error:
+            return str(error)
+
+    # Parsing text is worth threads. Parsing keywords holds the interpreter's lock, and is not.
+    parsed = sum(Path(item).suffix.lower() != ".fcs" for item in items.values() if is_path(item))
+    results = dict(zip(items, thread_map(attempt, items) if parsed > 1 else map(attempt, items), strict=True))
+    faults += [result for result in results.values() if isinstance(result, str)]
+    sources = {name: result for name, result in results.items() if isinstance(result, Source)}
+    if any(source.is_table for source in sources.values()):
+        from ammd.io.formats.tables import reconcile
+
+        with faults.gathered():
+            reconcile(sources.values())
+    return sources
+
+
 class Split(NamedTuple):
     samples: dict[str, Subset]  # in name order
-    table: pd.DataFrame  # the columns that are constant within every sample, as text
-    varying: dict[str, str]  # the other columns, each with a sample in which it varies
+    table: dict[str, list[str]]  # the columns that are constant within every sample, as text
+    unusable: dict[str, str]  # the other columns, each with the reason
 
 
-def split(whole: Source, sample: str) -> Split:
-    """Divide a long table or an AnnData by the column that names each row's sample."""
-    import pandas as pd
+def split(whole: Source, sample: str, *, cohort: bool) -> Split:
+    """Divide a long table or an AnnData by the column that names each row's sample.
 
-    samples, codes = _sample_codes(whole, sample)
+    In a `cohort`, the columns that are constant within every sample describe the samples. A test of rows
+    compares them as it would in separate files, unless they are categories that label many samples.
+    """
+    sample, samples, codes = _sample_codes(whole, sample)
     groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     firsts = np.array([rows[0] for rows in groups])
+    whole.expect_many_reads()
+    columns = [
+        c
+        for c in whole.annotation_columns
+        if cohort or c == sample or (c in whole.levels and len(samples) > _FEW_SAMPLES)
+    ]
     varying: dict[str, str] = {}
     for name, rows in zip(samples[:20], groups, strict=False):
         varying = dict.fromkeys(whole.varying(rows[evenly_spaced(len(rows), 20)]), name) | varying
     constant = {}
-    for column, cells in whole.annotations([c for c in whole.annotation_columns if c not in varying]).items():
-        labels = names.commonest_spellings(cells.value_counts(sort=False).to_dict())
-        levels, values = np.unique([labels[level] for level in cells.cat.categories], return_inverse=True)
-        values = values[cells.cat.codes.to_numpy()]
+    for column, cells in whole.annotations([c for c in columns if c not in varying]).items():
+        values = cells.cat.codes.to_numpy()
         if (odd := np.flatnonzero(values[firsts][codes] != values)).size:
             varying[column] = samples[codes[odd[0]]]
         else:
-            constant[column] = levels[values[firsts]].tolist()
-    parts = {
-        name: Subset(whole, rows, name, tuple(constant)) for name, rows in zip(samples, groups, strict=True)
-    }
-    in_order = {column: varying[column] for column in whole.annotation_columns if column in varying}
-    return Split(parts, pd.DataFrame(constant, samples, dtype=object), in_order)
+            constant[column] = cells.cat.categories[values[firsts]].tolist()
+    left_out = {**whole.left_out, **dict.fromkeys(constant if whole.is_table else (), "describes the sample")}
+    return Split(
+        {name: Subset(whole, rows, name, left_out) for name, rows in zip(samples, groups, strict=True)},
+        constant,
+        {column: f"varies within {varying[column]!r}" for column in columns if column in varying},
+    )
 
 
-def _sample_codes(whole: Source, sample: str) -> tuple[list[str], np.ndarray]:
+def _sample_codes(whole: Source, sample: str) -> tuple[str, list[str], np.ndarray]:
     name, column = whole.name, find_column(sample, whole.annotation_columns)
     if column is None:
         raise InputError(
@@ -151,6 +196,6 @@ def _sample_codes(whole: Source, sample: str) -> tuple[list[str], np.ndarray]:
     if len(samples) > max(1, whole.n_events / 2):
         raise InputError(
             f"{column!r} cannot divide {name} into samples: most of its values have one row. "
-            "If this is a sample sheet, it needs a column 'file' or 'file_name'."
+            "If this is a sample sheet, it needs a column 'file', or give the long table and --sheet."
         )
-    return samples, cells.cat.reorder_categories(samples).cat.codes.to_numpy()
+    return column, samples, cells.cat.reorder_categories(samples).cat.codes.to_numpy()

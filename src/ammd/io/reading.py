@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import logging
 import warnings
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -16,13 +14,14 @@ import numpy as np
 from ammd.errors import InputError
 from ammd.io import names
 from ammd.io.cloud import FileCloud
-from ammd.io.faults import Faults
-from ammd.io.opening import is_path, open_source, sample_names, split
-from ammd.io.options import ReadOptions
+from ammd.io.faults import Faults, quoted
+from ammd.io.opening import is_one_table, is_path, open_source, open_sources, split
+from ammd.io.options import ReadOptions, TableOptions, as_list, given_kinds
 from ammd.io.panels import matching
-from ammd.io.panels.choosing import Weighting, as_list, choose_channels, choose_values, draft_panel
+from ammd.io.panels.choosing import Weighting, choose_channels, choose_values, draft_panel
 from ammd.io.panels.panel import Panel
 from ammd.io.quality import non_finite_warning
+from ammd.io.sheet import find_files, is_sheet
 from ammd.io.source import Source
 from ammd.parallel import single_threaded_blas, thread_map
 
@@ -30,31 +29,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _log = logging.getLogger("ammd")
-
-
-def open_sources(
-    items: Mapping[str, Any], draft: Panel, faults: Faults, datasets: Mapping[str, int] | None = None
-) -> dict[str, Source]:
-    """The sources that open. The reasons of those that do not join `faults`."""
-    file_names = Counter(Path(item).name for item in items.values() if is_path(item))
-
-    def attempt(name: str) -> Source | str:
-        item, number = items[name], (datasets or {}).get(name)
-        called = name if not is_path(item) else str(item) if file_names[Path(item).name] > 1 else None
-        try:
-            if number is None:
-                return open_source(item, draft, called)
-            return open_source(
-                item, replace(draft, dataset=number), f"data set {number} of {Path(item).name}"
-            )
-        except ValueError as error:
-            return str(error)
-
-    # Parsing text is worth threads. Parsing keywords holds the interpreter's lock, and is not.
-    parsed = sum(Path(item).suffix.lower() != ".fcs" for item in items.values() if is_path(item))
-    results = dict(zip(items, thread_map(attempt, items) if parsed > 4 else map(attempt, items), strict=True))
-    faults += [result for result in results.values() if isinstance(result, str)]
-    return {name: result for name, result in results.items() if isinstance(result, Source)}
 
 
 def settle(
@@ -85,44 +59,71 @@ def settle(
 
 
 def open_clouds(
-    paths: Iterable[Any] | Mapping[str, Any], *, sample: str | None = None, **options: Unpack[ReadOptions]
+    paths: Iterable[Any] | Mapping[str, Any],
+    *,
+    sample: str | None = None,
+    mixed: bool = False,
+    **options: Unpack[ReadOptions],
 ) -> tuple[Panel, list[FileCloud]]:
     """One panel for all the files, and a cloud for each that reads it when asked.
 
     With `sample`, each file is a long table or an AnnData, and gives a cloud for each value of that column.
+    With `mixed`, tables that are not cytometry keep their categories and gaps. The panel's unused entries
+    say what was left out, and their roles why.
     """
-    return _open(paths, sample, options, "rows")
+    panel, clouds = _open(paths, sample, options, "rows", mixed=mixed)
+    if panel.cytometry and any(cloud.source.levels or cloud.source.may_have_gaps for cloud in clouds):
+        return _open(paths, sample, options, "rows")
+    return panel, clouds
 
 
 def _open(
-    paths: Any, sample: str | None, options: ReadOptions, weighting: Weighting
+    paths: Any, sample: str | None, options: ReadOptions, weighting: Weighting, *, mixed: bool = False
 ) -> tuple[Panel, list[FileCloud]]:
-    if is_path(paths) and Path(paths).is_dir():
-        from ammd.io.sheet import folder_files
-
-        paths = folder_files(Path(paths))[0]
-    elif is_path(paths) or hasattr(paths, "obsm") or hasattr(paths, "iloc"):
-        paths = [paths]
-    if isinstance(paths, Mapping):
-        items = {str(name): item for name, item in paths.items()}
-    else:
-        paths = list(paths)
-        items = dict(zip(sample_names(paths), paths, strict=True))
-    if not items:
-        raise InputError("No files were given.")
     draft, faults = draft_panel(options), Faults()
-    sources = open_sources(items, draft, faults)
-    if sample is not None:
+    found = find_files(paths, sample, options, faults)
+    sources = open_sources(
+        found.files, draft, TableOptions.of(options, draft, mixed=mixed), faults, found.datasets
+    )
+    if sample is not None and not found.columns:
         parts: list[tuple[str, Source]] = []
         for source in sources.values():
             with faults.gathered():
-                parts += split(source, sample).samples.items()
+                parts += split(source, sample, cohort=weighting == "samples").samples.items()
         sources = dict(
             zip(names.made_unique([name for name, _ in parts]), (part for _, part in parts), strict=True)
         )
-    panel, clouds = settle(sources, draft, options, weighting, faults)
+    for note in found.notes:
+        _log.info(note)
+    panel, clouds = settle(sources, draft, checked_options(options, sources, (), faults), weighting, faults)
     faults.raise_any()
     return panel, clouds
+
+
+def checked_options(
+    options: ReadOptions, sources: Mapping[str, Source], sheet_columns: Iterable[str], faults: Faults
+) -> ReadOptions:
+    """The options, with the name of a column of lists standing for its parts. A kind must name a column."""
+    wholes = dict.fromkeys(source.whole for source in sources.values())
+    labels = list(dict.fromkeys(channel.label for whole in wholes for channel in whole.channels))
+    if kinds := given_kinds(options):
+        known = [
+            *sheet_columns,
+            *labels,
+            *(column for whole in wholes for column in whole.annotation_columns),
+        ]
+        if not faults and (unknown := set(map(names.fold, kinds)) - set(map(names.fold, known))):
+            faults.append(
+                f"--kind names {quoted(k for k in kinds if names.fold(k) in unknown)}, which is no column."
+            )
+
+    def parts(chosen: Sequence[str] | None) -> list[str] | None:
+        each = (
+            [label for label in labels if label.startswith(f"{name}[")] or [name] for name in as_list(chosen)
+        )
+        return [part for found in each for part in found] or None
+
+    return {**options, "markers": parts(options.get("markers")), "exclude": parts(options.get("exclude"))}
 
 
 def read_clouds(
@@ -139,13 +140,12 @@ def read_clouds(
     Parameters
     ----------
     paths
-        FCS, CSV, TSV, Parquet, `.npy` or `.h5ad` files, or AnnData objects; a dict that names them; or a
-        folder.
+        FCS, CSV, TSV, Parquet, `.npy` or `.h5ad` files, data frames or AnnData objects; a dict that names
+        them; a folder; or a sample sheet.
     sample
         The column that splits a long table or an AnnData into samples.
     **options
-        `panel`, `markers`, `exclude`, `cofactor`, `cytometry`, `compensation`, `keep`, `obsm`, `layer`
-        and `dataset`, which the manual's page on inputs describes.
+        Such as `markers`, `exclude`, `keep` and `panel`. The manual's page on inputs lists them all.
     """
     return _frames(*_open(paths, sample, options, "samples"))
 
@@ -156,11 +156,11 @@ def read_cloud(path: Any, *, preprocess: bool = True, **options: Unpack[ReadOpti
     To compare files, use `read_clouds`, which fits the cofactors to all of them together. With
     `preprocess=False`, the frame has every stored event and channel, with the stored values.
     """
-    if is_path(path) and Path(path).is_dir():
-        raise InputError(f"{path} is a folder: read_clouds reads those.")
+    if is_path(path) and (is_sheet(Path(path)) or (Path(path).is_dir() and not is_one_table(Path(path)))):
+        raise InputError(f"{path} is a folder or a sample sheet: read_clouds reads those.")
     if preprocess:
         return _frames(*_open([path], None, options, "keywords")).popitem()[1]
-    source = open_source(path, draft_panel(options))
+    source = open_source(path, draft := draft_panel(options), TableOptions.of(options, draft))
     if source.n_events == 0:
         raise InputError(f"{source.name} is empty: it has no events.")
     channels = range(len(source.channels))

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ammd.data.labels import spelling
 from ammd.errors import InputError
 from ammd.io import names, opening
 from ammd.io.faults import Faults, listed, quoted, require_distinct
-from ammd.io.formats import cells
+from ammd.io.formats import cells, delimited
+from ammd.io.options import ReadOptions
+from ammd.io.outputs import earlier_results
 
 _FILE_COLUMNS = (
     "file", "filename", "fcsfile", "fcsfilename", "filepath", "path", "fcs", "files", "filenames"
@@ -21,25 +26,52 @@ _DATASET = "fcsdataset"
 class Sheet(NamedTuple):
     names: tuple[str, ...]
     columns: dict[str, list[str]]
-    files: dict[str, Path]  # of the samples whose file was found
-    datasets: dict[str, int]
     notes: list[str]
+    files: Mapping[str, Any] = {}  # paths or tables, of the samples that were found
+    datasets: Mapping[str, int] = {}
 
 
-def _column(header: list[str], folded_names: tuple[str, ...]) -> int | None:
+def _column(header: list[str], folded_names: Sequence[str]) -> int | None:
     folded = [names.fold(heading) for heading in header]
     return next((folded.index(name) for name in folded_names if name in folded), None)
 
 
 def is_sheet(path: Path) -> bool:
-    """Whether it lists files, rather than repeating one file's name beside each of its events."""
-    if opening.kind(path) == "workbook":
-        return True
-    if opening.kind(path) not in ("text", "") or not cells.read_table(path, _FILE_COLUMNS, limit=50):
+    """Whether it lists files of samples, rather than naming a file or an image beside each of its rows."""
+    if not path.is_file() or opening.kind(path) not in ("text", ""):
+        return path.is_file() and opening.kind(path) == "workbook"
+    if not any(re.search("file|path|fcs", line, re.IGNORECASE) for line in delimited.read_lines(path, 50)):
         return False
-    _, header, rows = cells.read_table(path, _FILE_COLUMNS, limit=5000) or ([], [], [])
-    files = {row[_column(header, _FILE_COLUMNS) or 0] for row in rows}
-    return len(files) >= len(rows) / 2 or _column(header, (_DATASET,)) is not None
+    if not (table := cells.read_table(path, _FILE_COLUMNS, limit=5000)):
+        return False
+    files = {row[_column(table.header, _FILE_COLUMNS) or 0] for row in table.body}
+    distinct = len(files) >= len(table.body) / 2 or _column(table.header, (_DATASET,)) is not None
+    listed = (path.parent / name for name in sorted(files)[-20:])
+    return distinct and (
+        not files or any(_find(file, {}) or opening.stem(file) != file.name for file in listed)
+    )
+
+
+def find_files(data: Any, sample: str | None, options: ReadOptions, faults: Faults) -> Sheet:
+    """The files or tables of a sheet, a folder, a list or a dict, by name. Only a sheet has columns."""
+    if isinstance(data, Mapping):
+        items = {str(name): item for name, item in data.items()}
+    else:
+        alone = opening.is_path(data) or any(hasattr(type(data), a) for a in ("obsm", "columns"))
+        given = [data] if alone or not isinstance(data, Iterable) else list(data)
+        path = Path(given[0]) if len(given) == 1 and opening.is_path(given[0]) else None
+        try:
+            if path and is_sheet(path):
+                return read_sheet(path, sample, options.get("tab"), faults)
+            in_parts = path and sample and any(path.glob("part*.parquet"))
+            if path and alone and path.is_dir() and not (in_parts or opening.is_one_table(path)):
+                return _read_folder(path)
+        except OSError as error:
+            raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from None
+        items = dict(zip(opening.sample_names(given), given, strict=True))
+    if not items:
+        raise InputError("No files were given.")
+    return Sheet(tuple(items), {}, [], items)
 
 
 def _data_files(folder: Path) -> list[Path]:
@@ -47,56 +79,90 @@ def _data_files(folder: Path) -> list[Path]:
     return [path for path in visible if path.is_file() and opening.kind(path)]
 
 
-def folder_files(folder: Path) -> tuple[list[Path], list[Path]]:
-    """A folder's samples in name order, and the other tables in it, such as sheets and panels."""
-    found = _data_files(folder)
+def _read_folder(folder: Path) -> Sheet:
+    """Its samples in name order, without other tables such as sheets, panels and earlier results."""
+    results = earlier_results(folder)
+    found = [path for path in _data_files(folder) if path.name not in results]
     files = [path for path in found if opening.kind(path) == "fcs"] or [p for p in found if _holds_events(p)]
     if not files:
         raise InputError(f"{folder} holds no FCS, CSV, TSV, Parquet, .npy or .h5ad file of events.")
-    return files, sorted(set(found) - set(files))
+    others, found_names = sorted(path.name for path in set(found) - set(files)), opening.sample_names(files)
+    notes = [f"Not read as samples: {listed(others)}."] if others else []
+    return Sheet(found_names, {}, notes, dict(zip(found_names, files, strict=True)))
 
 
 def _holds_events(path: Path) -> bool:
     if opening.kind(path) != "text":
         return opening.kind(path) != "workbook"
     try:
-        head = cells.read_cells(path, limit=12)
-        is_panel = any({"marker", "antigen"} & set(map(names.fold, row)) for row in head)
-        listing = any(set(_FILE_COLUMNS) & set(map(names.fold, row)) for row in head) and is_sheet(path)
-    except ValueError:
+        is_panel = any(
+            {"marker", "antigen"} & set(map(names.fold, row)) for row in cells.read_cells(path, limit=12)
+        )
+        listing = is_sheet(path)
+    except InputError:
         return True  # opening it will name the fault
     return not (is_panel or listing or opening.stem(path).casefold() in ("readme", "license", "licence"))
 
 
-def read_sheet(path: Path, sample: str | None, faults: Faults) -> Sheet:
-    if not (table := cells.read_table(path, _FILE_COLUMNS)):
+def _read(path: Path, keys: Sequence[str], tab: str | None) -> tuple[dict[str, list[str]], str, list[str]]:
+    """A sheet's columns, the heading of the one that has the first of these folded names, and notes."""
+    if not (table := cells.read_table(path, keys, tab=tab)):
         first = next(iter(cells.read_cells(path, limit=5)), [])
         raise InputError(
-            f"{path.name} has no column 'file' or 'file_name'. It starts with {quoted(first) or 'nothing'}."
+            f"{path.name} has no column {keys[0]!r}. It starts with {quoted(first) or 'nothing'}."
         )
-    _, header, rows = table
-    if not rows:
+    if not table.body:
         raise InputError(f"{path.name} lists no samples.")
-    require_distinct(path.name, header)
-    columns = {heading: [row[index] for row in rows] for index, heading in enumerate(header) if heading}
-    written = columns[header[_column(header, _FILE_COLUMNS) or 0]]
-    folders: dict[Path, dict[str, list[Path]]] = {}
-    found = [_find(path.parent / name.replace("\\", "/"), folders) if name else None for name in written]
+    require_distinct(path.name, table.header)
+    columns = {heading: [row[at] for row in table.body] for at, heading in enumerate(table.header) if heading}
+    key = table.header[_column(table.header, keys) or 0]
+    if blank := [
+        ", ".join(filter(None, row)) for row, cell in zip(table.body, columns[key], strict=True) if not cell
+    ]:
+        raise InputError(f"{path.name} has no {key} in the rows {quoted(blank)}.")
+    return (
+        columns,
+        key,
+        [f"Of {path.name}, the tab {table.tab!r} is read (--tab overrides this)."] if table.tab else [],
+    )
 
-    numbers = [""] * len(rows) if (at := _column(header, (_DATASET,))) is None else columns[header[at]]
+
+def read_joined(
+    path: Path, samples: Sequence[str], sample: str | None, tab: str | None, faults: Faults
+) -> Sheet:
+    """The rows of a sheet that describes these samples by name, as in its column `sample`."""
+    keys = (*([names.fold(sample)] if sample else []), "sample", *SAMPLE_COLUMNS, *_FILE_COLUMNS)
+    columns, key, notes = _read(path, keys, tab)
+    known, spelled = set(samples), {spelling(name): name for name in samples}
+    found = [n if n in known else spelled.get(spelling(opening.stem(Path(n)))) for n in columns[key]]
+    if twice := [name for name, count in Counter(found).items() if name and count > 1]:
+        faults.append(f"{path.name} lists {listed(twice)} more than once.")
+    if unlisted := sorted(known - set(found)):
+        notes.append(f"Not listed in {path.name}, and so not read: {listed(unlisted)}.")
+    if missing := [written for written, name in zip(columns[key], found, strict=True) if name is None]:
+        faults += [f"{path.name} lists samples that have no rows: {quoted(missing, 200)}.", *notes]
+    rows = {name: row for row, name in enumerate(found) if name is not None}
+    return Sheet(
+        tuple(rows), {c: [values[row] for row in rows.values()] for c, values in columns.items()}, notes
+    )
+
+
+def read_sheet(path: Path, sample: str | None, tab: str | None, faults: Faults) -> Sheet:
+    """A sheet that lists files."""
+    columns, key, notes = _read(path, _FILE_COLUMNS, tab)
+    header, written = list(columns), columns[key]
+    folders: dict[Path, dict[str, list[Path]]] = {}
+    found = [_find(path.parent / name.replace("\\", "/"), folders) for name in written]
+
+    numbers = [""] * len(written) if (at := _column(header, (_DATASET,))) is None else columns[header[at]]
     if wrong := [number for number in numbers if number and not number.isdecimal()]:
         faults.append(f"The fcs_dataset column of {path.name} holds {quoted(wrong)}: give whole numbers.")
     uses = Counter((file.resolve(), number) for file, number in zip(found, numbers, strict=True) if file)
     if twice := [file.name for (file, _), count in uses.items() if count > 1]:
         faults.append(f"{path.name} lists {listed(twice)} more than once.")
-    if blank := [row for row, name in zip(rows, written, strict=True) if not name]:
-        faults.append(
-            f"{path.name} has no file in the rows {listed(repr(', '.join(filter(None, r))) for r in blank)}."
-        )
-    missing = [name for name, file in zip(written, found, strict=True) if name and not file]
+    missing = [name for name, file in zip(written, found, strict=True) if not file]
     if missing:
         faults.append(f"{path.name} lists files that do not exist: {quoted(missing, 200)}.")
-    notes = []
     if unlisted := _unlisted([file for file in found if file], path):
         notes.append(f"Not listed in {path.name}, and so not read: {listed(file.name for file in unlisted)}.")
         faults += notes if missing else []
@@ -111,7 +177,7 @@ def read_sheet(path: Path, sample: str | None, faults: Faults) -> Sheet:
         faults.append(f"{path.name} has no column {sample!r} with a different name in every row.")
     files = {name: file for name, file in zip(sample_names, found, strict=True) if file}
     datasets = {name: int(n) for name, n in zip(sample_names, numbers, strict=True) if n.isdecimal()}
-    return Sheet(sample_names, columns, files, datasets, notes)
+    return Sheet(sample_names, columns, notes, files, datasets)
 
 
 def _find(path: Path, folders: dict[Path, dict[str, list[Path]]]) -> Path | None:
@@ -122,11 +188,11 @@ def _find(path: Path, folders: dict[Path, dict[str, list[Path]]]) -> Path | None
         if path.parent not in folders:
             folders[path.parent] = defaultdict(list)
             for file in _data_files(path.parent):
-                for spelling in {names.spelling(file.name), names.spelling(opening.stem(file))}:
-                    folders[path.parent][spelling].append(file)
+                for typed in {spelling(file.name), spelling(opening.stem(file))}:
+                    folders[path.parent][typed].append(file)
     except OSError:
         return None
-    alike = folders[path.parent][names.spelling(path.name)]
+    alike = folders[path.parent][spelling(path.name)]
     return alike[0] if len(alike) == 1 else None
 
 

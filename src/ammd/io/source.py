@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import hashlib
 import mmap
+import os
 import tempfile
 import threading
 import weakref
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, ClassVar
+from uuid import UUID, uuid4
 
 import numpy as np
 
@@ -21,9 +24,10 @@ from ammd.io.names import Channel
 
 if TYPE_CHECKING:
     import pandas as pd
+    from numpy.typing import DTypeLike
 
 MAX_CHANNELS = 100_000
-_WINDOW_BYTES = 16 << 20
+_WINDOW_BYTES, _SPOOL_BYTES = 16 << 20, 512 << 20
 
 Rows = slice | np.ndarray  # a slice within the source, or row numbers in rising order
 
@@ -74,9 +78,16 @@ class Source(ABC):
 
     def varying(self, rows: np.ndarray) -> set[str]:
         """Columns that plainly differ among these few rows, and so need not be read whole as text."""
-        values = self.stored(rows, range(len(self.channels)))
+        readable = self._readable()
+        values = self.stored(rows, readable)
         differs = ((values != values[0]) & ~np.isnan(values)).any(axis=0)
-        return {" :: ".join(filter(None, self.channels[position])) for position in np.flatnonzero(differs)}
+        return {" :: ".join(filter(None, self.channels[readable[at]])) for at in np.flatnonzero(differs)}
+
+    def _readable(self) -> list[int]:
+        return [at for at, channel in enumerate(self.channels) if channel.label not in self.faults]
+
+    def expect_many_reads(self) -> None:  # noqa: B027
+        """Its rows are about to be read a few at a time, from all over it."""
 
     @property
     def whole(self) -> Source:
@@ -102,19 +113,19 @@ class Source(ABC):
     def digest(self) -> str:
         digest = hashlib.sha256(repr(self.channels).encode())
         for span in self.spans():
-            digest.update(np.ascontiguousarray(self.stored(span, range(len(self.channels)))).data)
+            digest.update(np.ascontiguousarray(self.stored(span, self._readable())).data)
         return digest.hexdigest()
 
 
 class Subset(Source):
     """One sample's rows of a long table or an AnnData."""
 
-    def __init__(self, whole: Source, rows: np.ndarray, sample: str, about_sample: tuple[str, ...]) -> None:
-        self._whole, self.n_events, self.about_sample = whole, len(rows), about_sample
+    def __init__(self, whole: Source, rows: np.ndarray, sample: str, left_out: Mapping[str, str]) -> None:
+        self._whole, self.n_events, self.left_out = whole, len(rows), left_out
         self.name, self.path = f"sample {sample!r} of {whole.name}", whole.path
         self.channels, self.named, self.notes = whole.channels, whole.named, whole.notes
         self.annotation_columns, self.text_columns = whole.annotation_columns, whole.text_columns
-        self.left_out, self.faults, self.levels = whole.left_out, whole.faults, whole.levels
+        self.faults, self.levels = whole.faults, whole.levels
         self.may_have_gaps, self.float32_columns = whole.may_have_gaps, whole.float32_columns
         self._start = int(rows[0])
         self._rows = None if rows[-1] - rows[0] + 1 == len(rows) else rows
@@ -140,55 +151,88 @@ class Subset(Source):
 class Records:
     """Rows of one length in a binary file. One window is mapped at a time, so memory stays flat."""
 
-    def __init__(self, path: Path, offset: int, dtype: Any, width: int) -> None:
+    def __init__(self, path: Path, offset: int, dtype: DTypeLike, width: int) -> None:
         self.path, self.offset, self.dtype, self.width = path.absolute(), offset, np.dtype(dtype), width
         self.stamp = Stamp(path)
 
     def read(self, rows: Rows) -> np.ndarray:
-        if isinstance(rows, slice):
-            return self._window(rows.start, rows.stop)
-        step = max(1, _WINDOW_BYTES // (self.dtype.itemsize * self.width))
-        groups = np.split(rows, np.flatnonzero(np.diff(rows // step)) + 1)
-        return np.concatenate([self._window(g[0], g[-1] + 1).take(g - g[0], axis=0) for g in groups])
-
-    def _window(self, start: int, stop: int) -> np.ndarray:
         self.stamp.check()
-        size = self.dtype.itemsize * self.width
-        first = self.offset + int(start) * size
-        slack = first % mmap.ALLOCATIONGRANULARITY
         with self.path.open("rb") as file:
-            length = slack + int(stop - start) * size
-            window = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ, offset=first - slack)
-        return np.frombuffer(window, self.dtype, offset=slack).reshape(-1, self.width)
+            return _read(file, self.offset, self.dtype, self.width, rows)
+
+
+def _read(file: IO[bytes], offset: int, dtype: np.dtype, width: int, rows: Rows) -> np.ndarray:
+    size = dtype.itemsize * width
+    if not isinstance(rows, slice):
+        groups = np.split(rows, np.flatnonzero(np.diff(rows // max(1, _WINDOW_BYTES // size))) + 1)
+        windows = (_read(file, offset, dtype, width, slice(g[0], g[-1] + 1)) for g in groups)
+        return np.concatenate([w.take(g - g[0], axis=0) for w, g in zip(windows, groups, strict=True)])
+    first = offset + int(rows.start) * size
+    slack = first % mmap.ALLOCATIONGRANULARITY
+    length = slack + int(rows.stop - rows.start) * size
+    window = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ, offset=first - slack)
+    return np.frombuffer(window, dtype, offset=slack).reshape(-1, width)
+
+
+class _Spooled:
+    """Blocks of rows, appended to a temporary file that has no name and so cannot outlive the process.
+
+    A thread's tables share a file, since a process may open only so many.
+    """
+
+    _files: ClassVar = weakref.WeakValueDictionary[tuple[int, int], IO[bytes]]()
+
+    def __init__(self, blocks: Iterator[np.ndarray]) -> None:
+        file = self._files.get(owner := (os.getpid(), threading.get_ident()))
+        if file is None or file.seek(0, os.SEEK_END) > _SPOOL_BYTES:
+            with tempfile.TemporaryFile() as made:
+                descriptor = os.dup(made.fileno())
+            self._files[owner] = file = os.fdopen(descriptor, "r+b", closefd=False)
+            weakref.finalize(file, os.close, descriptor)
+        self.file, self.offset, self.n_rows, self.width = file, file.tell(), 0, 0
+        try:
+            for block in blocks:
+                file.write(np.ascontiguousarray(block, np.float64).data)
+                self.n_rows, self.width = self.n_rows + len(block), block.shape[1]
+            file.flush()
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, error.filename or tempfile.gettempdir()) from None
+
+    def read(self, rows: Rows) -> np.ndarray:
+        return _read(self.file, self.offset, np.dtype(np.float64), self.width, rows)
+
+    @cached_property
+    def mapped(self) -> np.ndarray:
+        return self.read(slice(0, self.n_rows))
 
 
 class Parsed:
-    """Rows that are slow to parse, parsed once into a private temporary file that goes when they do.
-
-    A worker on another machine does not find that file, and parses the original again.
-    """
+    """Rows that are slow to parse, parsed once in each process that reads them."""
 
     _lock = threading.Lock()
+    _known: ClassVar = weakref.WeakValueDictionary[UUID, _Spooled]()
+    _recent: ClassVar = deque[_Spooled](maxlen=2)  # a worker gets each sample of a long table as a new copy
+    stay_mapped = False  # quicker for many small reads, at the cost of memory up to `_SPOOL_BYTES`
 
-    def __init__(self, path: Path, parse: Callable[[], Iterator[np.ndarray]], width: int) -> None:
-        self.stamp, self._parse, self._width = Stamp(path), parse, width
-        self._fill()
+    def __init__(self, path: Path | None, parse: Callable[[], Iterator[np.ndarray]]) -> None:
+        self._stamp, self._parse, self._key = path and Stamp(path), parse, uuid4()
+        self._known[self._key] = spooled = _Spooled(parse())
+        self._spooled: _Spooled | None = spooled
+        self.n_rows = spooled.n_rows
+
+    def __getstate__(self) -> dict[str, object]:
+        return self.__dict__ | {"_spooled": None}
 
     def read(self, rows: Rows) -> np.ndarray:
-        self.stamp.check()
+        if self._stamp:
+            self._stamp.check()
         with self._lock:
-            if not self._records.path.exists():
-                self._fill()
-        return self._records.read(rows)
-
-    def _fill(self) -> None:
-        with tempfile.NamedTemporaryFile(prefix="ammd-", delete=False) as file:
-            weakref.finalize(self, Path(file.name).unlink, missing_ok=True)
-            self.n_rows = 0
-            for block in self._parse():
-                file.write(np.ascontiguousarray(block, np.float64).data)
-                self.n_rows += len(block)
-        self._records = Records(Path(file.name), 0, np.float64, self._width)
+            if self._spooled is None:
+                self._known[self._key] = self._spooled = self._known.get(self._key) or _Spooled(self._parse())
+                self._recent.append(self._spooled)
+        if self.stay_mapped and 8 * self.n_rows * self._spooled.width <= _SPOOL_BYTES:
+            return self._spooled.mapped[rows]
+        return self._spooled.read(rows)
 
 
 class Stamp:
@@ -214,7 +258,7 @@ def require_width(name: str, n_columns: int) -> None:
 
 def columns_of(block: np.ndarray, channels: Sequence[int]) -> np.ndarray:
     """A copy of some columns, or a read-only view where they are neighbours in order."""
-    first = channels[0]
+    first = channels[0] if len(channels) else 0
     if list(channels) != list(range(first, first + len(channels))):
         return block.take(channels, axis=1)
     view = block[:, first : first + len(channels)]

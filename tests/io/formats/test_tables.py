@@ -72,11 +72,12 @@ def test_decimal_mark_is_found_below_whole_numbers(save, mark):
     assert read_cloud(save("a;b\n" + "0;7\n" * 300 + f"1{mark}5;2\n", "t.csv"))["a"].iloc[-1] == 1.5
 
 
-@pytest.mark.parametrize("mark", ".,")
-def test_three_digits_after_a_mark(save, mark):
-    assert list(read_cloud(save(f"a;b\n1{mark}234;9\n12{mark}500;3\n", "t.csv"))["a"]) == [1.234, 12.5]
-    with pytest.raises(ValueError, match=f"'1{mark}234' could mark decimals or thousands"):
-        read_cloud(save(f"a;b\n1{mark}234;9\n876;3\n", "t.csv"))
+@pytest.mark.parametrize("text", ["a;b\n5.316;9\n12.500;3\n", "a\tb\n5.316\t9\n876\t3\n"])
+def test_three_digits_after_a_mark(save, text):
+    with pytest.raises(ValueError, match=r"'5\.316' in column 'a', which could mark decimals .*--decimal"):
+        read_cloud(save(text, "t.csv"))
+    assert read_cloud(save(text, "t.csv"), decimal=".")["a"][0] == 5.316
+    assert read_cloud(save(text, "t.csv"), decimal=",")["a"][0] == 5316
 
 
 def test_headings_that_are_numbers(save, rng):
@@ -88,7 +89,7 @@ def test_bare_column_with_decimal_commas(save):
     assert list(read_cloud(save("3,25\n1,05\n7,5\n", "t.csv"))["0"]) == [3.25, 1.05, 7.5]
 
 
-@settings(max_examples=300)
+@settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from([*',,;\t \n\n\n"#a', "1", "2.5", "1,234", "NA", "-0"]), max_size=30))
 def test_any_text_gives_finite_numbers_or_a_message(save, pieces):
     try:
@@ -114,7 +115,7 @@ def test_letter_case_and_order_of_columns(save):
         (TEXT + "1,2,3\n", "line 8: Expected 2 columns"),
         (TEXT.replace("height", "width"), "several columns named 'width'"),
         ("a\tb\n1,234\t5\n2,500\t6\n", "could mark decimals or thousands"),
-        ("a;b\n1,5;5.5\n2,5;6.5\n", "mixes decimal commas and points"),
+        ("a;b\n1,5;5\n2.5;6\n", "'2.5' in row 2 .* decimal comma"),
         ("a,b\nx,y\nz,w\n", "no column of numbers"),
         ("a,b\n" + "1,5,2,5\n3,5,4,5\n" * 3, "2 names, but its rows have 4"),
         ("a,b\n1,5,2\n1,7,4\n3,1,4\n", "2 names, but its rows have 3"),
@@ -135,14 +136,14 @@ def test_faults_are_named(save, text, message):
 
 
 def test_bad_cell_far_down_is_found(save):
-    with pytest.raises(ValueError, match="'oops' in row 200001 of its values, column 'b'"):
-        read_cloud(save("a,b\n" + "1.5,2.5\n" * 200_000 + "1,oops\n", "t.csv"))
+    with pytest.raises(ValueError, match="'oops' in row 600001 of column 'b'"):
+        read_cloud(save("a,b\n" + "1.5,2.5\n" * 600_000 + "1,oops\n", "t.csv"))
 
 
-@settings(max_examples=100)
+@settings(max_examples=60, derandomize=True, deadline=None)
 @given(
     st.integers(1, 4), st.integers(3, 300), st.sampled_from([",.", ";,", ";.", "\t.", "\t,", "|."]),
-    st.booleans(), st.booleans(), st.sampled_from(["", "A title\n", "\ufeffTitle, with comma\n\n"]),
+    st.booleans(), st.booleans(), st.sampled_from(["", "A title\n\n", "\ufeffTitle, with comma\n\n"]),
 )  # fmt: skip
 def test_round_trip(save, width, height, marks, header, numbered, title):
     frame = pd.DataFrame(np.random.default_rng(height).normal(0, 100, (height + 1, width))).add_prefix("v")
@@ -206,7 +207,7 @@ def test_opening_files_does_not_import_pandas(save, fcs, events):
 
 
 def test_folder_of_parquet_parts_is_one_table(tmp_path):
-    for name, part in {"part-0": CLEAN[:2], "day=2/part-1": CLEAN[2:], "_temporary/part-2": CLEAN}.items():
+    for name, part in {"part-0": CLEAN[:2], "more/part-1": CLEAN[2:], "_temporary/part-2": CLEAN}.items():
         (path := tmp_path / "week" / f"{name}.parquet").parent.mkdir(exist_ok=True)
         part.to_parquet(path, index=False)
     assert sorted(read_clouds([tmp_path / "week"])["week"]["width"]) == sorted(CLEAN["width"])

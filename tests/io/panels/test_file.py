@@ -47,7 +47,7 @@ def test_catalyst_panel(fcs, save, events):
         ("name\nCD3\n", "needs a column named 'marker'"),
         ("marker,use\nCD3,perhaps\n", "'use' for CD3 is 'perhaps'"),
         ("marker,cofactor\nCD3,big\n", "cofactor of 'CD3' is 'big'"),
-        ("marker;cofactor\nCD3;6,000\n", "'6,000' could mark decimals or thousands"),
+        ("marker;cofactor\nCD3;6,000\n", "could mark decimals or thousands"),
         ("marker\nCD3\nCD3\n", "lists CD3 twice"),
         ("marker\nCD99\n", "'CD99' is missing from tube.fcs"),
     ],

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ammd.errors import InputError
-from ammd.io.faults import quoted, require_distinct
+from ammd.io.faults import quoted
 from ammd.io.names import Channel
 from ammd.io.source import Records, Rows, Source, Stamp, as_floats, columns_of, numbered, require_width
 
@@ -62,26 +62,6 @@ class NpySource(Source):
         self._stamp.check()
         block = self._records.read(rows) if self._records else np.load(self.path, mmap_mode="r")[rows]
         return _dense(block, channels)
-
-
-class FrameSource(Source):
-    is_table = True
-
-    def __init__(self, frame: pd.DataFrame, name: str) -> None:
-        self.name, self._frame = name, frame
-        self.annotation_columns = columns = tuple(map(str, frame.columns))
-        require_distinct(name, columns)
-        self._numeric = np.flatnonzero([dtype.kind in "biuf" for dtype in frame.dtypes])
-        self.channels, self.n_events = tuple(Channel(columns[i]) for i in self._numeric), len(frame)
-        self.text_columns = tuple(np.delete(np.array(columns, object), self._numeric))
-        _check(name, (len(frame), len(self.channels)), np.dtype(float))
-
-    def stored(self, rows: Rows, channels: Sequence[int]) -> np.ndarray:
-        block = self._frame.iloc[rows].iloc[:, self._numeric[list(channels)]]
-        return block.to_numpy(np.float64, copy=True, na_value=np.nan)
-
-    def _annotations(self, columns: Sequence[str]) -> dict[str, pd.Series]:
-        return _as_text(self._frame, columns)
 
 
 class AnnDataSource(Source):

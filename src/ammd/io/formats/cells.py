@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Collection, Iterator
-from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ammd.errors import InputError
+from ammd.io.faults import quoted
 from ammd.io.formats import delimited
 from ammd.io.names import fold
+
+if TYPE_CHECKING:
+    from openpyxl.worksheet.worksheet import Worksheet
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 _MOST_TITLE_ROWS = 50
@@ -22,65 +25,75 @@ class Table(NamedTuple):
     above: Cells
     header: list[str]
     body: Cells  # as wide as the header
+    tab: str  # of a workbook
 
 
 def read_cells(path: Path, *, limit: int | None = None) -> Cells:
-    return next(_readings(path, limit), [])
+    return next((readings[0] for _, readings in _tabs(path, limit, None)), [])
 
 
-def read_table(path: Path, known: Collection[str], *, limit: int | None = None) -> Table | None:
-    """The table whose header has a cell that folds to a `known` name, on whichever worksheet it is."""
-    found = [
-        (sum(map(bool, row)), column, index, rows)
-        for rows in _readings(path, limit)
-        for index, row in enumerate(rows[:_MOST_TITLE_ROWS])
-        for column, cell in enumerate(row)
-        if fold(cell) in known
-    ]
-    if not found:
-        return None
-    # A title may hold such a word too. So may a row, but not in the column that the word heads.
-    best = max(found, key=lambda candidate: candidate[0])
-    *_, start, rows = [c for c in found if c[:2] == best[:2] and c[3] is best[3]][-1]
-    header, body = rows[start], rows[start + 1 :]
-    if body and all(len(row) == len(header) + 1 and row[-1] for row in body):
-        header = ["", *header]  # R's write.table gives its row names no heading
-    for row in body:
-        if any(row[len(header) :]):
-            raise InputError(f"A row of {path.name} has more cells than the header: {row}.")
-    return Table(rows[:start], header, [(row + [""] * len(header))[: len(header)] for row in body])
+def read_table(
+    path: Path, known: Collection[str], *, limit: int | None = None, tab: str | None = None
+) -> Table | None:
+    """The table whose header has a cell that folds to a `known` name, on the first visible tab with one."""
+    for title, readings in _tabs(path, limit, tab):
+        found = [
+            (sum(map(bool, row)), column, index, rows)
+            for rows in readings
+            for index, row in enumerate(rows[:_MOST_TITLE_ROWS])
+            for column, cell in enumerate(row)
+            if fold(cell) in known
+        ]
+        if not found:
+            continue
+        # A title may hold such a word too. So may a row, but not in the column that the word heads.
+        best = max(found, key=lambda candidate: candidate[0])
+        *_, start, rows = [c for c in found if c[:2] == best[:2] and c[3] is best[3]][-1]
+        header, body = rows[start], rows[start + 1 :]
+        if body and all(len(row) == len(header) + 1 and row[-1] for row in body):
+            header = ["", *header]  # R's write.table gives its row names no heading
+        for row in body:
+            if any(row[len(header) :]):
+                raise InputError(f"A row of {path.name} has more cells than the header: {row}.")
+        return Table(rows[:start], header, [(row + [""] * len(header))[: len(header)] for row in body], title)
+    return None
 
 
-def _readings(path: Path, limit: int | None) -> Iterator[Cells]:
-    """The ways to see the file as rows: one for each worksheet, or for each delimiter, likeliest first."""
-    if path.suffix.lower() in WORKBOOK_SUFFIXES:
-        yield from _worksheets(path)
+def _tabs(path: Path, limit: int | None, tab: str | None) -> Iterator[tuple[str, list[Cells]]]:
+    """Each tab's name and the ways to see it as rows. Text is one tab, seen by each separator in turn."""
+    if path.suffix.lower() not in WORKBOOK_SUFFIXES:
+        lines = [unicodedata.normalize("NFC", line) for line in delimited.read_lines(path, limit)]
+        separators = dict.fromkeys(delimited.find_separator(lines[:100], path.name).strip(" ") + ",;\t")
+        yield "", [[row.cells for row in delimited.split(lines, mark, path.name)] for mark in separators]
         return
-    with delimited.text_lines(path) as file:
-        lines = [unicodedata.normalize("NFC", line) for line in islice(file, limit)]
-        for delimiter in dict.fromkeys(delimited.find_delimiter(lines[:200], "\t;,|") + ",;\t"):
-            yield [cells for _, cells in delimited.split(lines, delimiter)]
-
-
-def _worksheets(path: Path) -> list[Cells]:
     import openpyxl
 
     try:
-        book = openpyxl.load_workbook(path, read_only=True, data_only=True)
-        sheets = []
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()  # some writers state a size that cuts rows off
-            rows = ([_shown(cell) for cell in row] for row in sheet.iter_rows())
-            sheets.append([row for row in rows if any(row)])
-        book.close()
+        values, formulas = (openpyxl.load_workbook(path, data_only=stored) for stored in (True, False))
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
         raise InputError(f"{path.name} cannot be read as a workbook: {error}.") from None
-    return sheets
+    if tab is not None and tab not in values.sheetnames:
+        raise InputError(f"{path.name} has no tab {tab!r}. It has {quoted(values.sheetnames)}.")
+    for sheet in values.worksheets:
+        if sheet.title == tab or (tab is None and sheet.sheet_state == "visible"):
+            yield sheet.title, [_shown(sheet, formulas[sheet.title], path.name)]
 
 
-def _shown(cell: object) -> str:
-    """A workbook's cell as its user sees it: 7 formatted as 000 is the identifier 007."""
-    value, style = getattr(cell, "value", None), getattr(cell, "number_format", None) or ""
-    if isinstance(value, int) and set(style) == {"0"}:
-        return str(value).zfill(len(style))
-    return "" if value is None else unicodedata.normalize("NFC", str(value)).strip().removesuffix(" 00:00:00")
+def _shown(sheet: Worksheet, formulas: Worksheet, name: str) -> Cells:
+    """A tab as its user sees it: a merged cell fills its range, and 7 formatted as 000 is 007."""
+    texts = {}
+    for place, cell in sheet._cells.items():  # iter_rows would make every cell up to a stray one far away
+        value = cell.value
+        if value is None and cell.data_type == "n" and formulas.cell(*place).data_type == "f":
+            raise InputError(
+                f"Cell {cell.coordinate} of {name} is a formula with no stored value. "
+                "Open the workbook in a spreadsheet and save it again."
+            )
+        if isinstance(value, int) and set(cell.number_format) == {"0"}:
+            value = str(value).zfill(len(cell.number_format))
+        if value is not None:
+            texts[place] = unicodedata.normalize("NFC", str(value)).strip().removesuffix(" 00:00:00")
+    for merged in sheet.merged_cells.ranges:
+        texts |= dict.fromkeys(merged.cells, texts.get((merged.min_row, merged.min_col), ""))
+    rows, columns = (sorted({place[axis] for place, text in texts.items() if text}) for axis in (0, 1))
+    return [[texts.get((row, column), "") for column in columns] for row in rows]

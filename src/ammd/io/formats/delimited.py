@@ -1,4 +1,4 @@
-"""CSV and its kin, as people and spreadsheets save them: the separator, the header and the decimal mark."""
+"""Where the table is in a text file: its separator and its header. Arrow then reads the rows."""
 
 from __future__ import annotations
 
@@ -7,164 +7,186 @@ import gzip
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import islice, pairwise
+from collections.abc import Sequence
+from itertools import islice, pairwise, takewhile
 from pathlib import Path
+from typing import NamedTuple
 
+from ammd.data.numbers import NUMBER_GAPS, is_number, unit_of
 from ammd.errors import InputError
-from ammd.io.formats.numbers import is_missing, is_number
 
+SEPARATORS = "\t;|,"
 _UNIT = re.compile(r"|-+|[(\[]\D.*[)\]]|a\.?u\.?", re.IGNORECASE)
-_HEAD_LINES, _HEAD_CELLS, _MAX_LINE = 200, 1000, 1 << 22
-_FEWEST_LINES, _VOTES = 80, 15
+_BELOW_LIMIT = re.compile(r"[<>≤≥]=? ?[\w.,]+|n\.?d\.?|b[dl]l?q?|b?l?lo[dq]|#.*[!?]", re.IGNORECASE)
+_HEAD_LINES, _HEAD_COLUMNS, _LONGEST_LINE = 100, 50, 1 << 22
 
 
-Lines = list[tuple[int, list[str]]]  # the cells of each row, after the number of the line on which it ends
+class Row(NamedTuple):
+    line: int  # on which it ends, counted from 1
+    cells: list[str]
 
 
-@dataclass(frozen=True)
-class Layout:
-    delimiter: str
+class Layout(NamedTuple):
+    separator: str
     skip: int  # lines before the first row of values
-    header: tuple[str, ...] | None
-    numeric: tuple[bool, ...]
+    header: list[str] | None
+    width: int
 
 
-@contextmanager
-def text_lines(path: Path) -> Iterator[Iterator[str]]:
+def read_lines(path: Path, limit: int | None) -> list[str]:
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            yield iter(lambda: file.readline(_MAX_LINE), "")
+            return list(islice(iter(lambda: file.readline(_LONGEST_LINE), ""), limit))
     except UnicodeDecodeError:
         raise InputError(f"{path.name} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    except (OSError, EOFError, zlib.error, csv.Error) as error:
+    except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path.name} cannot be read: {error}.") from None
 
 
-def sniff(path: Path) -> Layout:
-    """The layout of a table of numbers, from its first lines."""
-    with text_lines(path) as lines:
-        head, cells = [], 0
-        for line in lines:
-            head.append(line)
-            cells += sum(map(line.count, ",;\t"))
-            if len(head) >= _HEAD_LINES or (cells > _HEAD_CELLS and len(head) >= _FEWEST_LINES):
-                break
-        delimiter = find_delimiter(head, "\t;,| ")
-        rows = split(head, delimiter)
-    if not rows:
-        raise InputError(f"{path.name} is empty.")
-    if delimiter == " " and "  " in head[rows[-1][0] - 1].rstrip():
-        raise InputError(f"The columns of {path.name} are lined up with spaces. Save it with commas or tabs.")
-    width = _usual_width(rows)
-    body = [cells for _, cells in rows if len(cells) == width]
-    numeric = tuple(map(_mostly_numbers, zip(*body, strict=True)))
-    header, skip = _header(rows, numeric, path.name)
-    if not any(numeric) and len(rows) == 1:
-        raise InputError(f"{path.name} is empty: it has a header and no rows.")
-    return Layout(delimiter, skip, header, numeric)
-
-
-def split(lines: list[str], delimiter: str) -> Lines:
+def split(lines: Sequence[str], separator: str, name: str) -> list[Row]:
     """The rows that are not empty."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
-    rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-    return [(line, cells) for line, cells in rows if any(cells)]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+    try:
+        rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except csv.Error as error:
+        raise InputError(f"{name} cannot be read near line {reader.line_num}: {error}.") from None
+    return [row for row in rows if any(row.cells)]
 
 
-def _usual_width(rows: Lines) -> int:
-    return Counter(len(cells) for _, cells in rows[len(rows) // 2 :]).most_common(1)[0][0] if rows else 0
+def _usual_width(rows: Sequence[Row]) -> int:
+    return Counter(len(row.cells) for row in rows[len(rows) // 2 :]).most_common(1)[0][0] if rows else 0
 
 
-def find_delimiter(lines: list[str], candidates: str) -> str:
-    text = "".join(lines)
-    for delimiter in (candidate for candidate in candidates if candidate in text):
-        numbered = split(lines, delimiter)
-        rows, width = [cells for _, cells in numbered], _usual_width(numbered)
-        if width < 2 or all(len(cells) < width - 1 for cells in rows[: len(rows) // 2] or rows):
-            continue
-        if delimiter == " " and not any(map(is_number, rows[-1])):
-            continue
-        if not (delimiter == "," and _is_one_column(rows)):
-            return delimiter
-    return ";"
+def find_separator(lines: Sequence[str], name: str) -> str:
+    """The one that gives the most rows the same width. A table of one column has none, and gets a tab."""
+    text, agreeing = "".join(lines).strip(), {}
+    if _is_one_column([line.strip() for line in lines if line.strip()]):
+        return "\t"
+    for separator in [mark for mark in SEPARATORS if mark in text] or " ":
+        rows = split(lines, separator, name)
+        width = _usual_width(rows)
+        if width > 1 and (separator != " " or all(map(is_number, filter(None, rows[-1].cells[1:])))):
+            # R's header lacks a cell, and some writers end the other rows with a separator.
+            agreeing[separator] = sum(
+                len(row.cells) >= max(2, width - 1) for row in rows[: len(rows) // 2 + 1]
+            )
+    return max(agreeing, key=agreeing.__getitem__, default="\t")
 
 
-def _is_one_column(rows: list[list[str]]) -> bool:
-    """Whether rows that were split at commas are decimal numbers: by one heading, a whole one, or 1,05."""
-    first = next((index for index, cells in enumerate(rows) if is_number(cells[0])), len(rows))
-    numbers = [",".join(cells) for cells in rows[first:]]
-    if not numbers or not all(re.fullmatch(r"-?\d+(,\d+)?", number) for number in numbers):
-        return False
-    unsplit = any(len(cells) == 1 for cells in rows[max(0, first - 1) :][:2])
-    return unsplit or (first == 0 and any(re.search(r"^-0,|,0\d", number) for number in numbers))
+def _is_one_column(lines: list[str]) -> bool:
+    """Whether the commas are all decimal marks: under a single heading, or as in 1,05."""
+    numbers = list(takewhile(re.compile(r'-?\d+(,\d+)?(e[+-]?\d+)?|NA|""', re.I).fullmatch, reversed(lines)))
+    if len(numbers) == len(lines):
+        return any(re.search(r"^-0,|,0\d", number) for number in numbers)
+    return bool(numbers) and not re.search("[,;\t|#]", lines[-len(numbers) - 1])
 
 
-def _mostly_numbers(cells: Sequence[str]) -> bool:
-    """By the last cells that hold anything, since titles and headings come first."""
-    filled = (cell for cell in reversed(cells) if not is_missing(cell))
-    votes = list(map(is_number, islice(filled, min(_VOTES, (len(cells) + 1) // 2))))
-    if any(votes):
-        return 2 * sum(votes) >= len(votes)
-    return cells[-1].casefold() == "nan" and len(votes) <= 1
-
-
-def _header(rows: Lines, numeric: tuple[bool, ...], name: str) -> tuple[tuple[str, ...] | None, int]:
-    """The column names, if any, and the count of lines before the values."""
-    width = len(numeric)
-    filled = min(width, _filled(rows))
-    header, most_words, skip = None, 1, 0
-    for index, (line, cells) in enumerate(rows):
-        if len(cells) == width - 1 and not any(map(is_number, cells)):
-            cells = _padded(cells, rows[index + 1 :])
-        if len(cells) != width:
-            continue
-        if width > 2 and not cells[filled - 1] and 2 * sum(map(bool, cells)) <= filled:
-            continue  # a title
-        wanted = [cell for cell, is_wanted in zip(cells, numeric, strict=True) if is_wanted] or cells
-        n_words = sum(not is_number(cell) and not is_missing(cell) for cell in wanted)
-        if header and any(wanted) and all(map(_UNIT.fullmatch, wanted)):
-            skip = line
-        elif n_words >= most_words and not (header and not any(numeric)):
-            header, most_words, skip = (cells[0].lstrip("# "), *cells[1:]), n_words, line
-        elif not n_words and any(wanted):
-            return (header, skip) if header else _without_words(rows, index, numeric, name)
-    return header, skip
-
-
-def _padded(header: list[str], body: Lines) -> list[str]:
-    """Some writers end each row with a separator, and R gives its row names no heading."""
-    if body and not body[-1][1][-1]:
-        return [*header, ""]
-    return ["", *header] if len({cells[0] for _, cells in body}) == len(body) else header
-
-
-def _without_words(
-    rows: Lines, first: int, numeric: tuple[bool, ...], name: str
-) -> tuple[tuple[str, ...] | None, int]:
-    """`_header`, where no row of the table's width comes before the `first` row of numbers."""
-    line, cells = rows[first]
-    skip, above = rows[first - 1] if first else (0, [])
-    if skip == line - 1 and sum(map(bool, above)) > 1 and not above[0].startswith("#"):
+def find_layout(path: Path, separator: str | None, header: int | None) -> Layout:
+    """`header` is the line of the names, or 0 for none. It and the separator are found if they are None."""
+    name, lines = path.name, read_lines(path, _HEAD_LINES + (header or 0))
+    above = max(0, (header or 0) - 1)
+    lines[:above] = ["\n"] * above
+    separator = separator or find_separator(lines, name)
+    rows = split(lines, separator, name)
+    if not rows:
+        raise InputError(f"{name} is empty.")
+    if separator == " " and "  " in lines[rows[-1].line - 1].rstrip():
+        raise InputError(f"The columns of {name} are lined up with spaces. Save it with commas or tabs.")
+    width = _usual_width(rows)
+    if header is None:
+        names, skip = _find_header(rows, width, name)
+    else:
+        names, skip = (_fitted(rows[0].cells, rows[1:], width), rows[0].line) if header else (None, 0)
+    if skip >= rows[-1].line:
+        raise InputError(f"{name} is empty: it has a header and no rows.")
+    if names and len(names) != width:
         raise InputError(
-            f"The header of {name} has {len(above)} names, but its rows have {len(cells)} cells."
+            f"The header of {name}, in line {skip}, has {len(names)} names, but its rows have {width} cells. "
+            "Give --separator, or --header with the right line."
         )
-    # pandas heads the columns of a bare array 0, 1, 2, ..., and spectra are headed by their wavelengths.
-    counting = [str(number) for number in range(len(cells))]
-    columns = [at for at, cell in enumerate(cells) if numeric[at] and cell]
-    below = [row[at] for _, row in rows[first + 1 :] if len(row) == len(cells) for at in columns]
-    whole = sum(cell.lstrip("-").isdecimal() for cell in below)
-    if cells == counting and (whole < len(below) or len(cells) > 3):
-        return None, line
-    headings = [int(cells[at]) for at in columns if cells[at].isdecimal()]
-    rising = len(headings) == len(columns) > 2 and all(a < b for a, b in pairwise(headings))
-    if cells == ["", *counting[:-1]] or (rising and len(below) >= 20 and whole <= len(below) / 20):
-        return tuple(cells), line
-    return None, skip
+    return Layout(separator, skip, names and [names[0].lstrip("# "), *names[1:]], width)
 
 
-def _filled(rows: Lines) -> int:
-    """The width without the empty columns that a spreadsheet leaves on the right."""
-    return max(index + 1 for _, cells in rows[-3:] for index, cell in enumerate(cells) if cell)
+def _fitted(names: list[str], body: Sequence[Row], width: int) -> list[str]:
+    """Some writers end rows with a separator, and R gives its row names no heading."""
+    if len(names) != width - 1 or not body or any(map(is_number, names)):
+        return names if any(names[width:]) else names[:width]
+    if not body[-1].cells[-1]:
+        return [*names, ""]
+    return ["", *names] if len({row.cells[0] for row in body}) == len(body) else names
+
+
+def _find_header(rows: list[Row], width: int, name: str) -> tuple[list[str] | None, int]:
+    """The row with words where the last rows have numbers, and the lines up to it. Titles are narrower."""
+    last = [row.cells for row in rows[len(rows) // 2 :][-15:] if len(row.cells) == width]
+    filled = max(at + 1 for cells in last for at, cell in enumerate(cells) if cell)
+    units = {}  # of the columns of numbers
+    for at in range(min(width, _HEAD_COLUMNS)):
+        values = [cells[at] for cells in last if cells[at] not in NUMBER_GAPS]
+        if (found := list(filter(is_number, values))) and 2 * len(found) >= len(values):
+            units[at] = unit_of(found[-1])
+
+    def words(row: Row) -> list[bool]:
+        cells = ((row.cells[at], unit) for at, unit in units.items() if row.cells[at] not in NUMBER_GAPS)
+        return [not (_BELOW_LIMIT.fullmatch(c) or (is_number(c) and unit_of(c) == u)) for c, u in cells]
+
+    def is_title(cells: list[str]) -> bool:
+        sparse = not cells[filled - 1] and 2 * sum(map(bool, cells)) <= filled
+        return sparse and not is_number(next(filter(None, cells)))
+
+    fitted = [Row(row.line, _fitted(row.cells, rows[at + 1 :], width)) for at, row in enumerate(rows)]
+    full = [row for row in fitted if len(row.cells) == width and not is_title(row.cells)] or rows[-1:]
+    if len(full[0].cells) != width or not units:
+        if not all(any(row.cells[at] == cell for row in full[1:]) for at, cell in enumerate(full[0].cells)):
+            return full[0].cells, full[0].line
+        raise _unsure(name, full[0])
+    top = list(takewhile(lambda row: any(words(row)), full))
+    unit_rows = [row for row in top[1:] if all(_UNIT.fullmatch(row.cells[at]) for at in units)]
+    if top:
+        *earlier, header = [row for row in top if all(words(row)) and row not in unit_rows] or top[:1]
+        if earlier and earlier[-1].line + 1 == header.line:
+            raise InputError(
+                f"{name} has words for its numbers in both line {header.line - 1} and line {header.line}. "
+                "Remove a row of units, or give --header with the line of the column names."
+            )
+        return header.cells, max(row.line for row in (header, *unit_rows))
+    if _is_heading(full[0], full[1:], list(units), name):
+        counting = full[0].cells == [str(at) for at in range(width)]  # how pandas heads a bare array
+        return None if counting else full[0].cells, full[0].line
+    line, cells = next((row for row in reversed(rows) if row.line < full[0].line), Row(0, [""]))
+    # A narrower row just above is a header that does not fit, unless it is a title or a comment.
+    misfit = line + 1 == full[0].line and sum(map(bool, cells)) > 1 and not cells[0].startswith("#")
+    return cells if misfit else None, line
+
+
+def _is_heading(first: Row, body: list[Row], columns: list[int], name: str) -> bool:
+    """Whether a first row of numbers is a header, such as years or wavelengths, and not values."""
+    heads, unlike = [], []
+    for at in columns:
+        head, *below = (_plain_value(row.cells[at]) for row in (first, *body))
+        if head is not None and (values := [value for value in below if value is not None]):
+            reach = (max(values) - min(values)) * (1 + 20 / len(values))
+            alone_whole = first.cells[at].isdecimal() and sum(v % 1 != 0 for v in values) > len(values) / 3
+            heads.append(head)
+            unlike.append(
+                alone_whole or (len(values) > 4 and not min(values) - reach <= head <= max(values) + reach)
+            )
+    rising = len(heads) > 1 and all(a < b for a, b in pairwise(heads))
+    whole = all(first.cells[at].isdecimal() for at in columns if first.cells[at])
+    counting = whole and heads == list(range(len(heads))) and first.cells[-1] == str(len(heads) - 1)
+    if (counting and (any(unlike) or len(heads) > 3)) or (whole and rising and all(unlike) and len(body) > 9):
+        return True
+    if (unlike and all(unlike)) or (whole and rising):
+        raise _unsure(name, first)
+    return False
+
+
+def _plain_value(cell: str) -> float | None:
+    return float(cell.replace(",", ".")) if re.fullmatch(r"-?\d+([.,]\d+)?([eE][+-]?\d+)?", cell) else None
+
+
+def _unsure(name: str, row: Row) -> InputError:
+    return InputError(
+        f"In {name}, line {row.line} ({', '.join(row.cells)[:40]}) could be the column names or values. "
+        f"Give --header {row.line} for names, or --header 0 for values."
+    )

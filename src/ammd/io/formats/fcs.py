@@ -79,12 +79,12 @@ class FcsSource(Source):
         size = -(-self.n_events * row_bits // 8) if row_bits else length
         start = dataset.data_start(path, size, row_bits // 8)
         if "A" in kinds:
-            self._records = Parsed(path, partial(storage.text_events, path, start, size, widths), len(widths))
+            self._records = Parsed(path, partial(storage.text_events, path, start, size, widths))
             if self._records.n_rows != self.n_events:
                 raise InputError(f"$TOT is {self.n_events}, but it holds {self._records.n_rows} events")
         elif any(bits % 8 for bits in widths):
             parse = partial(storage.packed_events, path, start, self.n_events, parameters, self._byte_order)
-            self._records = Parsed(path, parse, len(widths))
+            self._records = Parsed(path, parse)
         else:
             for bits in set(widths):
                 storage.significance(self._byte_order, bits // 8)  # refuses a bad order now, and not midway

@@ -1,67 +1,157 @@
-"""Tables of numbers on disk: CSV and its kin, and Parquet."""
+"""Tables with named columns of any kind: CSV and its kin, Parquet, and data frames."""
 
 from __future__ import annotations
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from ammd.data import arrow
 from ammd.data.clouds import rows_per_chunk
+from ammd.data.kinds import Kind
+from ammd.data.numbers import decimal_mark
 from ammd.errors import InputError
 from ammd.io.faults import quoted, require_distinct
-from ammd.io.formats import delimited, numbers
-from ammd.io.names import Channel
+from ammd.io.formats.delimited import find_layout
+from ammd.io.names import Channel, fold
+from ammd.io.options import TableOptions
 from ammd.io.source import Parsed, Rows, Source, columns_of, require_width
 
 if TYPE_CHECKING:
     import pandas as pd
+    from narwhals.typing import IntoFrame
 
 _SUMMARY = re.compile("(grand )?totals?|sum|mean|average|median|sd", re.IGNORECASE)
+_REASONS = {Kind.CATEGORY: "text", Kind.MISSING: "empty", Kind.TIME: "time", Kind.IDENTIFIER: "identifier"}
+_FEWEST_ROWS = 20  # in fewer, an identifier cannot be told from a category
 
 
 class TableSource(Source):
-    """A table that Arrow reads a batch at a time."""
+    """A table that is converted once, a batch at a time. A bad cell counts only if its column is read."""
 
-    path: Path
     is_table = True
+    separator = ","
 
-    def _open(self, columns: Sequence[str], numeric: Sequence[bool]) -> None:
-        require_width(self.name, len(columns))
-        require_distinct(self.name, columns)
-        self._columns, self._numeric = list(columns), np.flatnonzero(numeric).tolist()
-        if not self._numeric:
-            raise InputError(f"{self.name} has no column of numbers. Its columns are {quoted(columns)}.")
+    def _open(self, headings: Sequence[str], options: TableOptions, index: Iterable[str] = ()) -> None:
+        require_width(self.name, len(headings))
+        require_distinct(self.name, headings)
+        self._headings = [heading or f"Unnamed: {at}" for at, heading in enumerate(headings)]
+        self.annotation_columns, self._options = tuple(self._headings), options
+        self._unused = options.unused(self._headings)
+        self._kinds = dict.fromkeys(map(fold, index), Kind.IDENTIFIER) | dict(options.kinds)
+        self.convert({})
+
+    def convert(self, kinds: dict[str, Kind]) -> None:
+        """Read the table, with these further kinds given for the folded names of columns."""
+        self._kinds |= kinds
+        self._parsed = Parsed(self.path, self._blocks)
+        self.n_events, mixed = self._parsed.n_rows, self._options.mixed
+        if not self.n_events:
+            raise InputError(f"{self.name} is empty: it has no rows.")
+        offered = {
+            name: at
+            for at, name in enumerate(self._stored)
+            if (column := self.columns[name]).numeric
+            or name in self._faults
+            or (mixed and column.kind == Kind.CATEGORY)
+        }
+        if not offered and not mixed:
+            raise InputError(
+                f"{self.name} has no column of numbers, only {quoted(self._headings)}. A sample sheet "
+                "needs a column 'file' or 'file_name', and cells that are not told apart need --separator."
+            )
+        self._positions = np.array(list(offered.values()), int)
         # FlowJo heads a column "detector :: marker".
-        self.channels = tuple(Channel(*columns[index].split(" :: ", 1)) for index in self._numeric)
-        self.annotation_columns = tuple(column for column in columns if column)
-        self.text_columns = tuple(c for c, wanted in zip(columns, numeric, strict=True) if c and not wanted)
-        self._parsed = Parsed(self.path, self._blocks, len(self._numeric))
-        self.n_events = self._parsed.n_rows
+        self.channels = tuple(Channel(*name.split(" :: ", 1)) for name in offered)
+        used = (Kind.NUMBER, Kind.CATEGORY) if mixed else (Kind.NUMBER,)
+        left_out = dict.fromkeys(self._unused, "by choice") | {
+            name: _REASONS[column.kind]
+            for name, column in self.columns.items()
+            if column.kind not in used and name not in self._faults
+            if not (column.kind == Kind.MISSING and name.startswith("Unnamed: "))
+        }
+        if len(self._headings) == len(offered) == 1:  # a table of one column has no row numbers
+            left_out = {}
+        self.text_columns = tuple(name for name in left_out if name not in offered)
+        self.left_out = {_label(name): reason for name, reason in left_out.items()}
+        self.faults = {_label(name): fault for name, fault in self._faults.items()}
+        self.levels = {
+            _label(n): self.columns[n].levels for n in offered if self.columns[n].kind == Kind.CATEGORY
+        }
+        self.may_have_gaps = mixed and any(self.columns[name].has_gaps for name in offered)
 
     @abstractmethod
-    def _batches(self) -> Iterator[pa.RecordBatch]: ...
+    def _batches(self) -> Iterator[Sequence[pa.Array]]:
+        """Every column of each batch of rows."""
 
-    @abstractmethod
-    def _blocks(self) -> Iterator[np.ndarray]: ...
+    def _blocks(self) -> Iterator[np.ndarray]:
+        self.columns: dict[str, arrow.Column] = {}
+        self._faults: dict[str, str] = {}
+        self._stored: list[str] = []
+        widths: dict[str, int] = {}
+        for number, batch in enumerate(self._batches()):
+            wanted = [pair for pair in zip(self._headings, batch, strict=True) if pair[0] not in self._unused]
+            parts = dict(part for name, values in wanted for part in arrow.flatten(name, values, widths))
+            if number == 0:
+                hint, self._stored = _decimal_hint(parts.values()), list(parts)
+                self.columns = {name: self._column(name) for name in parts}
+                narrow = (name for name, values in parts.items() if values.type == pa.float32())
+                self.float32_columns = frozenset(map(_label, narrow))
+            block = np.full((len(self._stored), len(batch[0])), np.nan)
+            for row, name in zip(block, self._stored, strict=True):
+                try:
+                    if name not in parts:
+                        raise InputError(f"lists of several lengths at {name!r}")
+                    if name not in self._faults:
+                        row[:] = self._floats(name, parts[name], hint)
+                except InputError as error:
+                    self._faults[name] = f"{self.name} has {error}. --exclude leaves a column out."
+            if number == 0:
+                kept = [self._may_be_used(name) for name in self._stored]
+                block, self._stored = block[kept], np.array(self._stored, object)[kept].tolist()
+            yield block.T
+
+    def _column(self, name: str) -> arrow.Column:
+        kind = self._kinds.get(fold(_label(name)), Kind.MISSING)
+        return arrow.Column(name, kind, self._options.decimal or "")
+
+    def _floats(self, name: str, values: pa.Array, hint: str) -> np.ndarray:
+        column = self.columns[name]
+        floats = column.convert(values, separator=self.separator, hint=hint)
+        if not self._options.mixed and column.levels and set(column.levels.values()) <= {"True", "False"}:
+            self.columns[name] = arrow.Column(name, Kind.NUMBER)
+            return self.columns[name].convert(values)
+        return floats
+
+    def _may_be_used(self, name: str) -> bool:
+        column = self.columns[name]
+        undecided = column.kind == Kind.MISSING or name in self._faults
+        return undecided or column.numeric or (self._options.mixed and column.kind == Kind.CATEGORY)
 
     def stored(self, rows: Rows, channels: Sequence[int]) -> np.ndarray:
-        return columns_of(self._parsed.read(rows), channels)
+        if self.faults:
+            for fault in filter(None, (self.faults.get(self.channels[at].label) for at in channels)):
+                raise InputError(fault)
+        return columns_of(self._parsed.read(rows), self._positions[list(channels)].tolist())
+
+    def expect_many_reads(self) -> None:
+        self._parsed.stay_mapped = True
 
     def _annotations(self, columns: Sequence[str]) -> dict[str, pd.Series]:
-        import pyarrow.compute as pc
-
         pieces: dict[str, list[pa.Array]] = {column: [] for column in columns}
         for batch in self._batches():
             for column, found in pieces.items():
-                with self._arrow_errors():
-                    text = batch.column(self._columns.index(column)).cast(pa.string()).fill_null("")
-                found.append(pc.utf8_trim_whitespace(text).dictionary_encode())
+                text = arrow.as_text(batch[self._headings.index(column)])
+                found.append(text.fill_null("").dictionary_encode())
         return {column: pa.chunked_array(found).to_pandas() for column, found in pieces.items()}
 
     @contextmanager
@@ -73,148 +163,172 @@ class TableSource(Source):
             raise InputError(f"{self.name} cannot be read: {reason[:300]}") from None
 
 
+def _label(name: str) -> str:
+    return Channel(*name.split(" :: ", 1)).label
+
+
+def _decimal_hint(columns: Iterable[pa.Array]) -> str:
+    """The decimal mark that the first cells prove, if the columns agree."""
+    texts = [values for values in columns if values.type == pa.string()][:100]
+    marks = {decimal_mark(cell.strip() for cell in values[:30].to_pylist() if cell) for values in texts} - {
+        ""
+    }
+    return marks.pop() if len(marks) == 1 else ""
+
+
+def reconcile(sources: Iterable[Source]) -> None:
+    """Give each column one kind in all the tables: the one that uses most of it, so that none is dropped."""
+    having = defaultdict(list)
+    for table in (source for source in sources if isinstance(source, TableSource)):
+        for name, column in table.columns.items():
+            having[fold(_label(name))].append((table, column))
+    changes: dict[TableSource, dict[str, Kind]] = defaultdict(dict)
+    for key, found in having.items():
+        if len(units := {column.unit: table.name for table, column in found if column.unit}) > 1:
+            uses = " and ".join(f"{unit} in {name}" for unit, name in units.items())
+            raise InputError(f"The column {found[0][1].name!r} is in {uses}. Convert it, or give --exclude.")
+        kinds = {column.kind for _, column in found}
+        if Kind.IDENTIFIER in kinds:
+            kinds = {c.kind for t, c in found if c.kind != Kind.CATEGORY or t.n_events >= _FEWEST_ROWS}
+        best = next(kind for kind in Kind if kind in kinds)
+        for table, column in found:
+            if column.kind != best:
+                changes[table][key] = best
+    for table, change in changes.items():
+        table.convert(change)
+
+
 class TextSource(TableSource):
-    def __init__(self, path: Path, name: str) -> None:
-        self.path, self.name, self._layout = path.absolute(), name, delimited.sniff(path)
-        header, numeric = self._layout.header, self._layout.numeric
-        self.named = header is not None
-        self._open(header or [str(index) for index in range(len(numeric))], numeric)
+    path: Path
+
+    def __init__(self, path: Path, name: str, options: TableOptions | None = None) -> None:
+        self.path, self.name, options = path.absolute(), name, options or TableOptions()
+        self._layout = layout = find_layout(path, options.separator, options.header)
+        self.named, self.separator = layout.header is not None, layout.separator
+        if layout.width == 1 and options.separator is None:
+            self.separator = ","  # a lone 1.234 is then a decimal, as it would be beside other columns
+        self._open(layout.header or [str(index) for index in range(layout.width)], options)
 
     def place(self, row: int) -> str:
         return f"row {row + 1} of its values"
 
-    def _batches(self) -> Iterator[pa.RecordBatch]:
+    def _batches(self) -> Iterator[Sequence[pa.Array]]:
         from pyarrow import csv
 
-        layout, fields = self._layout, [str(index) for index in range(len(self._columns))]
+        layout, fields = self._layout, [str(index) for index in range(self._layout.width)]
         compression = "gzip" if self.path.suffix.lower() == ".gz" else None
-        block_size = max(1 << 20, min(16 << 20, 8192 * len(fields)))
+        block_size = max(4 << 20, min(16 << 20, 8192 * len(fields)))
         with self._arrow_errors(), pa.input_stream(self.path, compression=compression) as stream:
-            # Text, so that 007 stays 007 and a bad cell can be named.
-            for batch in csv.open_csv(
+            batches = csv.open_csv(
                 stream,
                 csv.ReadOptions(
                     use_threads=False, block_size=block_size, skip_rows=layout.skip, column_names=fields
                 ),
                 csv.ParseOptions(
-                    delimiter=layout.delimiter, newlines_in_values=True, invalid_row_handler=_skip_if_empty
+                    delimiter=layout.separator,
+                    newlines_in_values=True,
+                    ignore_empty_lines=layout.width > 1,
+                    invalid_row_handler=lambda row: "error" if row.text.strip(' \t,;|"\x1a') else "skip",
                 ),
-                csv.ConvertOptions(column_types=dict.fromkeys(fields, pa.string())),
-            ):
-                yield _without_empty_rows(batch)
-
-    def _blocks(self) -> Iterator[np.ndarray]:
-        start, decimal = 0, ""
-        for batch in filter(len, self._batches()):
-            decimal = decimal or self._decimal_mark(batch)  # a file may start with whole numbers alone
-            yield np.column_stack([self._numbers(batch, i, start, decimal or ".") for i in self._numeric])
-            start, labels = start + len(batch), batch.column(0)
-        if start > 1 and _SUMMARY.fullmatch(last := labels[-1].as_py()) and last not in labels[:-1].tolist():
-            raise InputError(f"The last row of {self.name}, {last!r}, sums up the others. Remove it.")
-
-    def _decimal_mark(self, batch: pa.RecordBatch) -> str:
-        import pyarrow.compute as pc
-
-        columns, most = [], max(10, 2000 // len(self._numeric))
-        for cells in map(batch.column, self._numeric):
-            marked = pc.or_(pc.match_substring(cells, "."), pc.match_substring(cells, ","))
-            if marked.true_count:
-                few = (
-                    cells.filter(marked)[:most].to_pylist() + cells.filter(pc.invert(marked))[:1].to_pylist()
-                )
-                columns.append([cell.strip() for cell in few])
-        return numbers.decimal_mark(columns, self.name, self._layout.delimiter)
-
-    def _numbers(self, batch: pa.RecordBatch, column: int, start: int, decimal: str) -> np.ndarray:
-        import pyarrow.compute as pc
-
-        cells = batch.column(column)
-        thousands = "." if decimal == "," else ","
-        if decimal == "." or not pc.match_substring(cells, ".").true_count:
-            plain = cells if decimal == "." else pc.replace_substring(cells, ",", ".")
-            if (values := _cast(plain)) is not None:
-                return values
-        text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), numbers.MINUS, "-")
-        for _ in range(2):  # a match uses up the digit that the next one starts with
-            text = pc.replace_substring_regex(text, numbers.GAP, r"\1\2")
-        grouped = pc.match_substring_regex(text, numbers.grouped(thousands))
-        text = pc.if_else(grouped, pc.replace_substring(text, thousands, ""), text)
-        text = pc.replace_substring(pc.replace_substring(text, thousands, "?"), decimal, ".")
-        if (values := _cast(text)) is not None:
-            return values
-        for pattern, number in ((numbers.MISSING, "nan"), ("true", "1"), ("false", "0")):
-            text = pc.replace_substring_regex(text, f"^(?:{pattern})$", number)
-        if (values := _cast(text)) is not None:
-            return values
-        row = next(row for row in range(len(text)) if _cast(text[row : row + 1]) is None)
-        raise InputError(
-            f"{self.name} has {cells[row].as_py()[:40]!r} in {self.place(start + row)}, "
-            f"column {self._columns[column]!r}, where a number with a decimal "
-            f"{'comma' if decimal == ',' else 'point'} is expected."
-        )
+                # As text, so that 007 stays 007 and a bad cell can be named.
+                csv.ConvertOptions(
+                    column_types=dict.fromkeys(fields, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    quoted_strings_can_be_null=layout.width > 1,
+                ),
+            )
+            columns = None
+            for columns in _one_column(batches) if layout.width == 1 else _without_empty_rows(batches):
+                yield columns
+        if columns is not None and len(labels := columns[0]) > 1:
+            last = labels[-1].as_py() or ""
+            if _SUMMARY.fullmatch(last) and last not in labels[:-1].to_pylist():
+                raise InputError(f"The last row of {self.name}, {last!r}, sums up the others. Remove it.")
 
 
-def _cast(cells: pa.Array) -> np.ndarray | None:
-    try:
-        return np.from_dlpack(cells.cast(pa.float64()))  # to_numpy would import pandas
-    except pa.ArrowInvalid:
-        return None
+def _one_column(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.Array]]:
+    """Here an empty line is a missing value, except at the end of the file."""
+    waiting = pa.nulls(0, pa.string())
+    for batch in batches:
+        cells = pa.concat_arrays([waiting, batch.column(0)])
+        filled = pc.indices_nonzero(cells.is_valid())
+        end = filled[-1].as_py() + 1 if len(filled) else 0
+        waiting = cells[end:]
+        yield from [[cells[:end]]] if end else []
 
 
-def _skip_if_empty(row: Any) -> str:
-    return "error" if row.text.strip(' \t,;|"\x1a') else "skip"
-
-
-def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
-    import pyarrow.compute as pc
-
-    empty = None
-    for cells in batch.columns:
-        blank = pc.match_substring_regex(cells, r"^\s*$")
-        empty = blank if empty is None else pc.and_(empty, blank)
-        if not empty.true_count:
-            return batch
-    return batch.filter(pc.invert(empty))
-
-
-def _parts(folder: Path) -> list[Path]:
-    """The files of one table that Spark or Arrow wrote as a folder, but not the unfinished ones."""
-    parts = folder.rglob("*.parquet")
-    return sorted(p for p in parts if not any(name[0] in "._" for name in p.relative_to(folder).parts))
+def _without_empty_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.Array]]:
+    for batch in batches:
+        empty = None
+        for cells in batch.columns:
+            blank = pc.or_kleene(cells.is_null(), pc.utf8_is_space(cells))
+            empty = blank if empty is None else pc.and_(empty, blank)
+            if not empty.true_count:
+                break
+        else:
+            batch = batch.filter(pc.invert(empty))
+        yield from [batch.columns] if len(batch) else []
 
 
 class ParquetSource(TableSource):
-    def __init__(self, path: Path, name: str) -> None:
+    """One file, or a folder of parts. Folders named `column=value`, as Hive writes them, give columns too."""
+
+    path: Path
+
+    def __init__(self, path: Path, name: str, options: TableOptions) -> None:
         from pyarrow import parquet
 
         self.path, self.name = path.absolute(), name
-        self._parts = _parts(self.path) if path.is_dir() else [self.path]
+        found = [part.relative_to(self.path) for part in sorted(self.path.rglob("*.parquet"))]
+        finished = [part for part in found if not any(step[0] in "._" for step in part.parts)]
+        self._parts = {
+            self.path / part: dict(unquote(step).split("=", 1) for step in part.parent.parts if "=" in step)
+            for part in (finished if path.is_dir() else [Path()])
+        }
         if not self._parts:
             raise InputError(f"{path} is a folder with no Parquet file. Name the files in it.")
         with self._arrow_errors():
-            schema, *others = map(parquet.read_schema, self._parts)
-        for part, other in zip(self._parts[1:], others, strict=True):
+            (first, schema), *others = ((part, parquet.read_schema(part)) for part in self._parts)
+        for part, other in others:
             if other.names != schema.names:
-                raise InputError(f"In {name}, {part.name} and {self._parts[0].name} have different columns.")
+                raise InputError(f"In {name}, {part.name} and {first.name} have different columns.")
+        keys = dict.fromkeys(key for given in self._parts.values() for key in given)
+        self._keys = [key for key in keys if key not in schema.names]
         index = (schema.pandas_metadata or {}).get("index_columns", [])
-        kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
-        self._open(
-            schema.names, [any(kind(f.type) for kind in kinds) and f.name not in index for f in schema]
-        )
-        nested = {field.name for field in schema if pa.types.is_nested(field.type)}
-        self.annotation_columns = tuple(column for column in self.annotation_columns if column not in nested)
+        self._open(schema.names + self._keys, options, [name for name in index if isinstance(name, str)])
 
-    def _batches(self) -> Iterator[pa.RecordBatch]:
+    def _batches(self) -> Iterator[Sequence[pa.Array]]:
         from pyarrow import parquet
 
-        for part in self._parts:
+        for part, given in self._parts.items():
+            keys = [given.get(key, "").replace("__HIVE_DEFAULT_PARTITION__", "") for key in self._keys]
             with self._arrow_errors(), parquet.ParquetFile(part, buffer_size=1 << 20) as file:
-                yield from file.iter_batches(rows_per_chunk(len(self._columns)))
+                for batch in filter(len, file.iter_batches(rows_per_chunk(len(self._headings)))):
+                    yield [*map(arrow.as_array, batch.columns), *(pa.repeat(key, len(batch)) for key in keys)]
 
-    def _blocks(self) -> Iterator[np.ndarray]:
-        for batch in self._batches():
-            with self._arrow_errors():
-                columns = [batch.column(index).cast(pa.float64(), safe=False) for index in self._numeric]
-            yield np.column_stack(
-                [np.from_dlpack(c.fill_null(np.nan) if c.null_count else c) for c in columns]
-            )
+
+class FrameSource(TableSource):
+    """A data frame of any library that Narwhals knows, such as pandas, Polars or Arrow."""
+
+    def __init__(self, native: IntoFrame, name: str, options: TableOptions) -> None:
+        import narwhals as nw
+
+        self.name = name
+        try:
+            frame = nw.from_native(native)
+        except TypeError:
+            raise InputError(
+                f"Expected a path, a table or an AnnData, but got {type(native).__name__}."
+            ) from None
+        except nw.exceptions.DuplicateError as error:
+            raise InputError(f"{name} has several columns of one name. {error}") from None
+        frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+        as_arrow = nw.Series.to_native if frame.implementation.is_pandas() else nw.Series.to_arrow
+        self._arrays = [arrow.as_array(as_arrow(column)) for column in frame.iter_columns()]
+        self._open([str(column) for column in frame.columns], options)
+
+    def _batches(self) -> Iterator[Sequence[pa.Array]]:
+        step = rows_per_chunk(len(self._arrays))
+        for start in range(0, len(self._arrays[0]), step):
+            yield [values[start : start + step] for values in self._arrays]

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import csv
 import io
+import math
 from collections import defaultdict
 from pathlib import Path
 
+from ammd.data.numbers import is_number
 from ammd.errors import InputError
 from ammd.io import names
 from ammd.io.faults import Faults
-from ammd.io.formats import cells, numbers
+from ammd.io.formats import cells
 from ammd.io.panels.panel import Entry, Panel
 
 _HEADER = ("marker", "use", "cofactor", "scale", "aliases", "detectors", "role", "marker_class")
@@ -100,8 +102,15 @@ def _yes(text: str, subject: str, faults: Faults) -> bool:
 
 
 def _numbers(rows: list[dict[str, str]], column: str, faults: Faults) -> list[float | None]:
-    values = numbers.to_numbers([row.get(column, "") for row in rows], "the panel file")
-    for row, value in zip(rows, values, strict=True):
-        if value is None and row.get(column):
-            faults.append(f"the {column} of {row['marker']!r} is {row[column]!r}, not a number.")
-    return values
+    from ammd.data.arrow import to_numbers  # Arrow is slow to import
+
+    texts = [row.get(column, "") for row in rows]
+    for row, text in zip(rows, texts, strict=True):
+        if text and not is_number(text):
+            faults.append(f"the {column} of {row['marker']!r} is {text!r}, not a number.")
+    try:
+        values = to_numbers(column, [text if is_number(text) else "" for text in texts])
+    except InputError:
+        faults.append(f"a point or comma of a {column} could mark decimals or thousands. Write 6000 or 6.0.")
+        return [None] * len(rows)
+    return [None if math.isnan(value) else value for value in values.tolist()]
