@@ -10,7 +10,7 @@ from ammd import read_cloud
 
 S = np.array([[1, 0.2, 0.05], [0.1, 1, 0.3], [0, 0.02, 1]])
 DETECTORS = ["FL1-A", "FL2-A", "B/610-A"]
-WITH_SPILLOVER = ["accuri_B01", "aria_index_sorted", "attune_nxt_G11", "bd_fortessa", "cytek_nl2000_spectral"]
+WITH_SPILLOVER = ["accuri_B01", "aria_index_sorted", "attune_nxt_G11", "bd_fortessa"]
 
 
 def keyword(order=(0, 1, 2), names=DETECTORS, form="{:.3f}".format, matrix=S):

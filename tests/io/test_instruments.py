@@ -19,7 +19,7 @@ S8_RECORDS = [
 
 # The channels to use, then those to leave out, each as "detector" or "detector=marker".
 LAYOUTS = {
-    "Aurora, raw": (["FSC-A", "SSC-B-A", "SSC-B-H", *AURORA], ["Time"]),
+    "Aurora, raw": (["FSC-A", "SSC-B-A", *AURORA], ["Time", "SSC-B-H"]),
     "Aurora, unmixed": (["SSC-B-A", "BV421-A=CD3", "PE-A=CD4", "AF-A"], ["Time", "Zombie NIR-A=Viability"]),
     "FACSDiscover": (
         ["FSC-A", "SSC (Violet)-A", "LightLoss (Imaging)-A", "PE*-A=CD45-A", "BV421-A=CD3-A"],
@@ -30,11 +30,12 @@ LAYOUTS = {
         ["TIME", "BV421-H=CD3 : BV421 - Height", "7-AAD-A=Live_Dead : 7-AAD - Area"],
     ),
     "CytoFLEX": (
-        ["FSC-A", "FSC-H", "FSC-Width", "FL1-A=CD3 FITC-A", "FL2-A=Ki67 PE-A"],
-        ["Time", "FL1-H=CD3 FITC-H", "FL2-H=Ki67 PE-H"],
+        ["FSC-A", "FL1-A=CD3 FITC-A", "FL2-A=Ki67 PE-A"],
+        ["Time", "FSC-H", "FSC-Width", "FL1-H=CD3 FITC-H", "FL2-H=Ki67 PE-H"],
     ),
-    "NovoCyte": (["FSC-H", "B530-A=CD4 FITC-A", "R675-A", "R675-H"], ["Width", "Time", "B530-H=CD4 FITC-H"]),
-    "Accuri": (["FSC-A", "FSC-H", "FL1-A=FITC-A", "FL1-H=FITC-H"], ["Width", "Time"]),
+    "NovoCyte": (["FSC-H", "B530-A=CD4 FITC-A", "R675-A"], ["Width", "R675-H", "Time", "B530-H=CD4 FITC-H"]),
+    "Accuri": (["FSC-A", "FL1-A=FITC-A"], ["FSC-H", "FL1-H=FITC-H", "Width", "Time"]),
+    "FACSCalibur": (["FSC-H=FSC-Height", "FL2-H=CD8 PE"], ["FL2-A", "FL2-W", "Time"]),
     "MACSQuant": (["FSC-A", "FL2-A=CD8 VioGreen-A"], ["HDR-T", "HDR-CE", "FL2-W=CD8 VioGreen-W"]),
     "MoFlo": (["488-FSC1-Height", "FL1-Area=GFP"], ["FL1-Height=GFP", "Time_LSW", "Sort Classifier"]),
     "ZE5": (["FS00-A=FSC 488/10-A", "FL03-A=CD19-A"], ["TLSW", "TMSW", "FL03-H=CD19-H"]),
@@ -63,7 +64,7 @@ def test_channels_chosen(fcs, rng, instrument):
 def test_pulse_twins_of_an_exported_table(rng):
     columns = ["FSC-A", "FSC-H", "CD3 FITC-A", "CD3 FITC-H"]
     assert list(read_cloud(pd.DataFrame(rng.lognormal(6, 1, (60, 4)), columns=columns))) == [
-        "CD3 FITC-A", "FSC-A", "FSC-H"
+        "CD3 FITC-A", "FSC-A"
     ]  # fmt: skip
 
 

@@ -1,12 +1,18 @@
 import csv
+import errno
 import io
 import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from ammd.errors import InputError
 from ammd.io.outputs import MANIFEST, csv_text, json_text, results_folder, write_file
 
 FIRST = {"report.html": "one", "figures/roc.svg": "one", "tables/regions.csv": "one"}
@@ -80,11 +86,37 @@ def test_a_foreign_or_edited_file_is_never_overwritten(tmp_path, earlier):
     assert contents(tmp_path) == earlier | {"report.html": "mine"}
 
 
-def test_an_edited_result_is_not_removed_as_stale(tmp_path):
+def test_an_edited_result_is_refused_before_the_work(tmp_path):
     run(tmp_path, FIRST)
     (tmp_path / "tables/regions.csv").write_text("annotated")
+    with pytest.raises(InputError, match=r"changed since.*tables/regions\.csv"):
+        run(tmp_path, SECOND, AssertionError("the refusal must come before the work"))
+    assert contents(tmp_path) == FIRST | {"tables/regions.csv": "annotated"}
+
+
+def test_runs_in_one_folder_take_turns(tmp_path):
+    runs = [{"report.html": f"run {n}", f"figures/{n}.svg": f"run {n}"} for n in range(4)]
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(partial(run, tmp_path / "out"), runs * 2))
+    assert contents(tmp_path / "out") in runs
+    run(tmp_path / "out", SECOND)
+    assert contents(tmp_path / "out") == SECOND
+
+
+def test_the_next_run_clears_up_after_a_killed_one(tmp_path):
+    script = (
+        "import os, pathlib, sys; from ammd.io.outputs import results_folder\n"
+        "with results_folder(pathlib.Path(sys.argv[1])) as new: (new / 'half').write_text('x'); os._exit(9)"
+    )
+    assert subprocess.run([sys.executable, "-c", script, tmp_path]).returncode == 9
+    assert list(tmp_path.rglob("half"))
     run(tmp_path, SECOND)
-    assert contents(tmp_path) == SECOND | {"tables/regions.csv": "annotated"}
+    assert sorted(path.name for path in tmp_path.iterdir()) == [MANIFEST, "figures", "report.html"]
+
+
+def test_a_write_that_fails_names_its_file(tmp_path):
+    with pytest.raises(InputError, match=r"Cannot write .*out.report\.html: File too large"):
+        run(tmp_path / "out", {"report.html": "half"}, OSError(errno.EFBIG, "File too large"))
 
 
 def test_an_earlier_result_that_is_now_an_input_is_protected(tmp_path):

@@ -9,7 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ammd import read_cloud, read_clouds
 from ammd.io import Panel, open_clouds, open_cohort, transform
-from ammd.io.names import Channel, key, role
+from ammd.io.names import Channel, key
+from ammd.io.panels.panel import Entry
+from ammd.io.roles import by_name
 
 MARKERS = ["CD3", "CD4", "CD8"]
 
@@ -44,7 +46,7 @@ def test_same_events_give_the_same_clouds_in_any_format_and_order(shared, tmp_pa
     ],
 )  # fmt: skip
 def test_channels_are_judged_by_label(label, expected):
-    assert role(Channel("Ir193Di", label)) == expected
+    assert by_name(Channel("Ir193Di", label)) == expected
 
 
 def test_spellings():
@@ -62,7 +64,7 @@ def test_channels_left_out(fcs, rng):
     values = rng.lognormal(6, 1, (300, 10))
     values[:, 8] = 7
     panel, _ = open_clouds([fcs(values, markers, detectors)])
-    assert set(panel.markers) == {"FSC-A", "FSC-H", "CD3", "CD4", "FL2-H"}
+    assert set(panel.markers) == {"FSC-A", "CD3", "CD4"}
     assert "CD8 (constant)" in panel.describe()[1]
     assert panel.monitors == ("Live",)
 
@@ -119,7 +121,10 @@ def test_arcsinh_without_wide_registers(monkeypatch, rng):
     values = np.sinh(rng.uniform(-30, 30, (20_000, 3))).astype(np.float32)
     values[0] = 0
     expected = np.column_stack([np.arcsinh(values[:, 0] / 5.0), values[:, 1], 2 * np.arcsinh(values[:, 2])])
-    assert_allclose(transform.Transform((5, 0, 1), (1, 1, 2))(values), expected, rtol=1e-6, atol=1e-6)
+    entries = [Entry("a", cofactor=5), Entry("b", cofactor=0), Entry("c", cofactor=1, scale=2)]
+    assert_allclose(
+        transform.Transform(range(3), range(3), None, entries)(values), expected, rtol=1e-6, atol=1e-6
+    )
 
 
 def test_files_are_matched_by_marker_then_by_detector(fcs, events):

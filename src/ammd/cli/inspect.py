@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from ammd.cli.console import note, say, table, warn
-from ammd.cli.options import Sample, with_read_options
+from ammd.cli.options import Sample, Sheet, with_read_options
+from ammd.errors import InputError
 
 if TYPE_CHECKING:
     from ammd.io.inspection import Inspection
@@ -21,6 +22,7 @@ _MOST_CHANNELS = 200
 def inspect(
     data: Annotated[Path, Argument(metavar="INPUT", help="A sample sheet, a folder or one file.")],
     sample: Sample = None,
+    sheet: Sheet = None,
     out: Annotated[
         Path | None, Option(metavar="CSV", help="The panel file to write.", show_default="panel.csv")
     ] = None,
@@ -30,7 +32,7 @@ def inspect(
     from ammd.io.inspection import inspect_input
     from ammd.io.panels.file import panel_text
 
-    found = inspect_input(data, sample=sample, **read)
+    found = inspect_input(data, sample=sample, sheet=sheet, **read)
     if found.samples:
         _show(found)
         _write_panel(panel_text(found.panel), out)
@@ -76,7 +78,7 @@ def _write_panel(text: str, out: Path | None) -> None:
         )
     try:
         write_file(target, text, is_ours=content.__eq__)
-    except ValueError as error:
+    except InputError as error:
         if out is not None:
             raise
         warn(f"{error} Give --out to get the panel file.")

@@ -19,9 +19,9 @@ from ammd.io.design import Columns
 from ammd.io.faults import Faults, quoted
 from ammd.io.names import fold
 from ammd.io.options import ReadOptions, TableOptions, as_list, given_kinds
-from ammd.io.panels.choosing import draft_panel
+from ammd.io.panels.choosing import draft_panel, settle
 from ammd.io.panels.panel import Panel
-from ammd.io.reading import checked_options, settle
+from ammd.io.reading import checked_options
 from ammd.io.sheet import SAMPLE_COLUMNS, find_files, read_joined
 from ammd.io.source import Source
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -14,80 +15,95 @@ from ammd.errors import InputError
 from ammd.io import names
 from ammd.io.faults import quoted
 from ammd.io.formats import cells
-from ammd.io.transform import BLOCK_VALUES
+from ammd.io.source import Source
 
 MAX_SPILLOVER_CHANNELS = 1000
+MODES = ("file", "mixed", "none")  # or else a matrix
+ALREADY = "the channels are compensated already"
+_NO_SPILLOVER = 1e-5  # SpectroFlo writes 1e-6 into one cell of an identity matrix
 
 
-class Unmixing(NamedTuple):
+class Spillover(NamedTuple):
     channels: list[int]  # positions in the file, in the matrix's order
+    matrix: np.ndarray  # stored = true @ matrix
     inverse: np.ndarray
 
-    def weights(self, wanted: Sequence[int]) -> tuple[list[int], np.ndarray | None]:
-        """The channels to read, `wanted` first, and the matrix from them to the compensated `wanted`."""
-        columns = [column for column, channel in enumerate(wanted) if channel in self.channels]
-        if not columns:
-            return list(wanted), None
-        inverse = self.inverse[:, [self.channels.index(wanted[column]) for column in columns]]
-        spilling = np.array(self.channels)[inverse.any(axis=1)].tolist()
-        inputs = [*wanted, *(channel for channel in spilling if channel not in wanted)]
-        weights = np.eye(len(inputs), len(wanted))
-        weights[:, columns] = 0
-        weights[np.ix_([inputs.index(channel) for channel in spilling], columns)] = inverse[
-            inverse.any(axis=1)
-        ]
-        return inputs, weights
+    def sources(self, wanted: Sequence[int]) -> list[int]:
+        """The channels that are needed to compensate the wanted ones."""
+        needed = self.inverse[:, np.isin(self.channels, wanted)].any(axis=1)
+        return np.array(self.channels)[needed].tolist()
+
+    def undoing(self, inputs: Sequence[int]) -> np.ndarray:
+        """The matrix that compensates rows of these channels. It is right for those whose sources it has."""
+        own = [place for place, channel in enumerate(self.channels) if channel in inputs]
+        places = [inputs.index(self.channels[place]) for place in own]
+        weights = np.eye(len(inputs))
+        weights[np.ix_(places, places)] = self.inverse[np.ix_(own, own)]
+        return weights
+
+    @property
+    def summary(self) -> str:
+        """A short name that equal matrices share."""
+        return f"matrix {zlib.crc32(self.matrix.tobytes()):08x}"
 
 
-def mixed(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    """values @ weights, summed in float64 because bright channels cancel, and stored like `values`."""
-    if weights is None:
-        return values
-    result, step = np.empty((len(values), weights.shape[1]), values.dtype), BLOCK_VALUES // len(weights) + 1
-    with np.errstate(all="ignore"):
-        for start in range(0, len(values), step):
-            result[start : start + step] = values[start : start + step].astype(np.float64) @ weights
-    return result
+def choose(source: Source, choice: str) -> tuple[Spillover | None, str]:
+    """What compensates a source, or else the reason that nothing does."""
+    if choice == "none":
+        return None, "it was turned off"
+    try:
+        found = _spillover(source.spillover if choice in MODES else choice, source.channels)
+    except InputError as error:
+        raise InputError(
+            f"{source.name} cannot be compensated: {error}. Give --compensation a matrix file, or 'none'."
+        ) from None
+    return (None, found) if isinstance(found, str) else (found, "")
 
 
-@lru_cache(maxsize=64)
-def unmixing(spillover: str, channels: tuple[names.Channel, ...]) -> Unmixing | str:
-    """What compensates these channels, or the reason that nothing needs to. `spillover` is as in FCS."""
-    if not spillover.strip("0, "):
-        return "there is no spillover matrix"
-    count, *fields = (field.strip() for field in spillover.rstrip(", ").split(","))
+def parse(text: str) -> tuple[list[str], np.ndarray | None]:
+    """The detectors and numbers of a `$SPILLOVER` keyword. Some instruments write only one or the other."""
+    count, *fields = (field.strip() for field in text.rstrip(", ").split(","))
     size = int(count) if count.isdecimal() and len(count) < 6 else 0
     detectors, numbers = fields[:size], fields[size:]
-    if size and len(fields) == size:
-        return "the spillover matrix holds names and no numbers"
-    if size and len(fields) == size * size and all(map(is_number, fields)):
-        return "the spillover matrix names no channels"
-
     if size > MAX_SPILLOVER_CHANNELS:
         raise InputError(
             f"the spillover matrix has {size} channels, and the limit is {MAX_SPILLOVER_CHANNELS}"
         )
-    positions = _positions(detectors, channels)
-    exported = any(map(names.is_compensated, detectors)) or any(c.compensated for c in channels)
-    if exported and any(position is None or channels[position].compensated for position in positions):
-        return "the channels are compensated already"
-    if missing := [
-        detector for detector, position in zip(detectors, positions, strict=True) if position is None
-    ]:
-        raise InputError(f"the spillover matrix names {quoted(missing)}, which the file lacks")
+    if len(fields) == size or (len(fields) == size * size and all(map(is_number, fields))):
+        return detectors, None
     if len(numbers) == 2 * size * size:  # written with decimal commas
         numbers = [f"{whole}.{fraction}" for whole, fraction in zip(numbers[::2], numbers[1::2], strict=True)]
     try:
         matrix = np.array(numbers, np.float64).reshape(size, size)
     except ValueError:
         raise InputError("the spillover matrix is not a count, names and a square of numbers") from None
-    if not matrix.any() or np.array_equal(matrix, np.eye(size)):
+    return detectors, matrix / 100 if np.allclose(np.diag(matrix), 100) else matrix
+
+
+def keyword(detectors: Sequence[str], matrix: np.ndarray) -> str:
+    return ",".join([str(len(detectors)), *detectors, *map(repr, matrix.ravel().tolist())])
+
+
+@lru_cache(maxsize=64)
+def _spillover(text: str, channels: tuple[names.Channel, ...]) -> Spillover | str:
+    exported = any(channel.compensated for channel in channels)
+    if not text.strip("0, "):
+        return ALREADY if exported else "there is no spillover matrix"
+    detectors, matrix = parse(text)
+    positions = _positions(detectors, channels)
+    exported = exported or any(map(names.is_compensated, detectors))
+    if exported and any(position is None or channels[position].compensated for position in positions):
+        return ALREADY
+    if matrix is None:
+        return "the spillover matrix lacks its names or its numbers"
+    if not matrix.any() or np.allclose(matrix, np.eye(len(matrix)), rtol=0, atol=_NO_SPILLOVER):
         return "the spillover matrix shows no spillover"
-    if np.allclose(np.diag(matrix), 100):
-        matrix /= 100
-    if len(set(positions)) < size or not np.abs(matrix).max() < 1e8 or np.linalg.svdvals(matrix)[-1] < 1e-8:
+    if missing := [name for name, position in zip(detectors, positions, strict=True) if position is None]:
+        raise InputError(f"the spillover matrix names {quoted(missing)}, which the file lacks")
+    repeats = len(set(positions)) < len(positions)
+    if repeats or not np.abs(matrix).max() < 1e8 or np.linalg.svdvals(matrix)[-1] < 1e-8:
         raise InputError("the spillover matrix cannot be inverted")
-    return Unmixing([position for position in positions if position is not None], np.linalg.inv(matrix))
+    return Spillover([at for at in positions if at is not None], matrix, np.linalg.inv(matrix))
 
 
 def _positions(wanted: Sequence[str], channels: tuple[names.Channel, ...]) -> list[int | None]:
@@ -127,4 +143,4 @@ def read_spillover(path: Path) -> str:
         if sorted(labels := [names.fold(text.split(" :: ")[0]) for text in texts]) == sorted(keys):
             matrix = matrix[[labels.index(key) for key in keys]]
             break
-    return ",".join([str(len(keys)), *detectors, *map(repr, matrix.ravel().tolist())])
+    return keyword(detectors, matrix)

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Unpack
 from ammd.io.cohort import list_samples
 from ammd.io.faults import Faults, quoted
 from ammd.io.options import ReadOptions
-from ammd.io.panels.choosing import draft_panel
+from ammd.io.panels.choosing import draft_panel, settle
 from ammd.io.panels.panel import Panel
 from ammd.io.quality import Quality
-from ammd.io.reading import checked_options, settle
+from ammd.io.reading import checked_options
 from ammd.io.source import Source
 
 

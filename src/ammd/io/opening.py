@@ -15,9 +15,10 @@ from ammd.errors import InputError
 from ammd.io import names
 from ammd.io.faults import Faults, quoted
 from ammd.io.filters import find_column
-from ammd.io.formats.arrays import AnnDataSource, NpySource
+from ammd.io.formats.arrays import NpySource
 from ammd.io.formats.cells import WORKBOOK_SUFFIXES
 from ammd.io.formats.fcs import FcsSource
+from ammd.io.formats.h5ad import AnnDataSource
 from ammd.io.options import TableOptions
 from ammd.io.panels.panel import Panel
 from ammd.io.source import Source, Subset, evenly_spaced
@@ -30,7 +31,7 @@ _SUFFIXES = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys(WORKBOOK_SUFFIXES, "workbook"),
     ".npy": "npy",
-    ".h5ad": "h5ad",
+    **dict.fromkeys((".h5ad", ".zarr"), "h5ad"),
 }
 
 
@@ -87,7 +88,7 @@ def open_source(item: Any, draft: Panel, tables: TableOptions, name: str | None 
     try:
         if not (path.is_file() or path.is_dir()):
             raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
-        match "parquet" if path.is_dir() else kind(path):
+        match "parquet" if path.is_dir() and kind(path) != "h5ad" else kind(path):
             case found if path.suffix.lower() == ".gz" and found not in ("text", ""):
                 raise InputError(f"{name} is compressed, and only text is read that way. Unpack it first.")
             case "fcs":

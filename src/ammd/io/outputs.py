@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import csv
+import errno
 import hashlib
 import io
 import json
+import logging
 import math
 import os
 import re
-import tempfile
+import shutil
+import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -22,6 +25,8 @@ if TYPE_CHECKING:
 
 MANIFEST = ".ammd-files.json"
 
+_LOCK, _UNFINISHED = ".ammd-lock", ".ammd-unfinished-"
+_NO_ROOM = (errno.EFBIG, errno.ENOSPC, errno.EDQUOT)
 _FORMULA = re.compile(r"(?![+-]?\d+\.?\d*\Z)\s*[=+\-@]")
 
 
@@ -66,9 +71,16 @@ def check_file(path: Path, *, is_ours: Callable[[bytes], bool]) -> None:
 def write_file(path: Path, text: str, *, is_ours: Callable[[bytes], bool]) -> None:
     """Write one file whole or not at all. An existing file is replaced only if `is_ours` recognises it."""
     check_file(path, is_ours=is_ours)
-    with _scratch(path.parent) as scratch:
-        (scratch / path.name).write_bytes(text.encode())
-        (scratch / path.name).replace(path)
+    unfinished = path.with_name(f"{_UNFINISHED}{uuid.uuid4().hex}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        unfinished.write_bytes(text.encode())
+        unfinished.replace(path)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    finally:
+        with suppress(OSError):
+            unfinished.unlink()
 
 
 @contextmanager
@@ -77,38 +89,61 @@ def results_folder(
 ) -> Iterator[Path]:
     """An empty folder whose files replace the earlier results in `folder`, if the block succeeds.
 
-    A manifest of digests tells earlier results from all other files, which are never touched. The files
-    in `names`, and the run's `inputs`, are checked before any work is done.
+    A manifest of digests tells earlier results from all other files, which are never touched. Edited
+    results, the files in `names` and the run's `inputs` are checked before any work is done.
     """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, so it cannot be the folder for the results.")
-    earlier = earlier_results(folder)
-    _refuse_foreign(folder, names, earlier)
-    if earlier:
+    with _locked(folder):
+        earlier = earlier_results(folder)
+        _refuse_foreign(folder, {*names, *(name for name, _ in _manifest(folder))}, earlier)
         replaced = {(folder / name).resolve() for name in earlier}
         if used := next((path for path in inputs if path.resolve() in replaced), None):
             raise InputError(f"The input {used} is a result that this run would replace. Use another folder.")
-    with _scratch(folder) as scratch:
-        (scratch / "new").mkdir()
-        yield scratch / "new"
-        _publish(scratch, folder)
+        # Inside the destination, because only a move within one file system is atomic.
+        scratch = folder / f"{_UNFINISHED}run"
+        (new := scratch / "new").mkdir(parents=True)
+        try:
+            yield new
+            _publish(scratch, folder)
+        except OSError as error:
+            if error.filename is None and error.errno in _NO_ROOM:  # a failed write does not name its file
+                last = max((p for p in new.rglob("*") if p.is_file()), key=os.path.getmtime, default=new)
+                raise InputError(
+                    f"Cannot write {folder / last.relative_to(new)}: {error.strerror}."
+                ) from None
+            raise
 
 
 @contextmanager
-def _scratch(parent: Path) -> Iterator[Path]:
-    # Inside the destination, because only a move within one file system is atomic.
-    created = not parent.exists()
+def _locked(folder: Path) -> Iterator[None]:
+    """One run at a time. Whatever is unfinished when a run starts or ends is therefore nobody's."""
+    from filelock import FileLock, Timeout
+
+    def sweep() -> None:
+        for path in folder.glob(f"{_UNFINISHED}*"):
+            shutil.rmtree(path, ignore_errors=True)
+
+    created, lock = not folder.exists(), FileLock(folder / _LOCK)
     try:
-        parent.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(prefix=".ammd-unfinished-", dir=parent)
+        folder.mkdir(parents=True, exist_ok=True)
+        with suppress(Timeout):
+            lock.acquire(blocking=False)
+        if not lock.is_locked:
+            logging.getLogger("ammd").info("Waiting for another run in %s to finish.", folder)
+            lock.acquire()
     except OSError as error:
-        raise InputError(f"Cannot write in {parent}: {error.strerror}.") from None
+        raise InputError(f"Cannot write in {folder}: {error.strerror}.") from None
     try:
-        with scratch as name:
-            yield Path(name)
+        sweep()
+        yield
     finally:
+        sweep()
+        with suppress(OSError):
+            (folder / _LOCK).unlink()
+        lock.release()
         if created:
-            _remove_if_empty(parent)
+            _remove_if_empty(folder)
 
 
 def _publish(scratch: Path, folder: Path) -> None:
@@ -141,21 +176,25 @@ def _write_manifest(folder: Path, files: Iterable[tuple[str, str]]) -> None:
     write_file(folder / MANIFEST, json_text({"version": 1, "files": sorted(files)}), is_ours=lambda _: True)
 
 
-def earlier_results(folder: Path) -> dict[str, str]:
-    """The files in `folder` that are still just as ammd wrote them, with their digests."""
+def _manifest(folder: Path) -> list[tuple[str, str]]:
     if not (manifest := folder / MANIFEST).exists():
-        return {}
+        return []
     try:
-        return {
-            name: digest
-            for name, digest in json.loads(manifest.read_bytes())["files"]
-            if (path := folder / name).is_file()
-            and not path.is_symlink()
-            and path.resolve().is_relative_to(folder.resolve())
-            and _digest(path) == digest
-        }
+        return [(os.fspath(name), digest) for name, digest in json.loads(manifest.read_bytes())["files"]]
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{manifest}, the list of earlier results, is damaged. Use a new folder.") from None
+
+
+def earlier_results(folder: Path) -> dict[str, str]:
+    """The files in `folder` that are still just as ammd wrote them, with their digests."""
+    return {
+        name: digest
+        for name, digest in _manifest(folder)
+        if (path := folder / name).is_file()
+        and not path.is_symlink()
+        and path.resolve().is_relative_to(folder.resolve())
+        and _digest(path) == digest
+    }
 
 
 def _refuse_foreign(folder: Path, names: Collection[str], earlier: dict[str, str]) -> None:

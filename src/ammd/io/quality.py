@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ammd.data.clouds import Cloud
-from ammd.io import names
-from ammd.io.events import Events
+from ammd.io import roles
 from ammd.io.faults import listed
-from ammd.io.formats.fcs import FcsSource
 from ammd.io.source import evenly_spaced
+
+if TYPE_CHECKING:
+    from ammd.io.cloud import FileCloud
 
 _STRETCHES, _STRETCH_EVENTS, _FEWEST_EVENTS = 20, 100, 40
 _RATE_FACTOR, _SHIFT, _STANDARD_ERRORS = 3, 0.5, 6
 _SATURATED_SHARE = 0.01
+_SHALLOW = 0.8
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Quality:
     non_finite: dict[str, int]
     saturated: dict[str, int]  # kept events at the top of a used channel's range
     unstable: str  # how the acquisition changed over time, if it did
+    depth: float = 1.0  # of RNA counts, as a share of that to which the others are thinned
 
     @property
     def share_kept(self) -> float:
@@ -44,6 +47,10 @@ class Quality:
             found.append(f"{self.file} has events at the top of the range: {listed(high)}.")
         if self.unstable:
             found.append(f"The acquisition of {self.file} was unstable: {self.unstable}.")
+        if self.depth < _SHALLOW:
+            found.append(
+                f"{self.file} has {self.depth:.0%} of the study's depth, and may look unusual for it."
+            )
         return found
 
 
@@ -52,40 +59,21 @@ def non_finite_warning(file: str, n_events: int, by_channel: dict[str, int]) -> 
     return f"{file} has non-finite values ({counts}), so {n_events} of its events are left out."
 
 
-def assess(events: Events, cloud: Cloud) -> Quality:
-    source = events.source
-    saturated = _saturated(events, source) if isinstance(source, FcsSource) else {}
-    unstable = _instability(events, cloud) if events.panel.cytometry else ""
+def assess(cloud: FileCloud) -> Quality:
+    events, source, saturated, unstable = cloud.events, cloud.source, {}, ""
+    if cloud.panel.cytometry:
+        counts = dict(zip(events.inputs, sum(span.saturated for span in events.checked), strict=True))
+        saturated = {name: int(counts[at]) for name, at in events.found.items() if counts.get(at)}
+        unstable = _instability(cloud)
     return Quality(source.name, source.n_events, events.n_kept, *events.non_finite(), saturated, unstable)
 
 
-def _saturated(events: Events, source: FcsSource) -> dict[str, int]:
-    """For each used channel, the kept events whose stored value is the top of its range."""
-    tops = np.full(len(source.channels), np.inf)
-    for channel in events.used:
-        if (parameter := source.parameters[channel]).has_instrument_range and parameter.range < 1e30:
-            tops[channel] = parameter.range
-    counts = np.zeros(len(tops), int)
-    for span, kept in events.kept() if np.isfinite(tops).any() else ():
-        values = source.stored(span, range(len(tops)))[kept].ravel()
-        high = np.flatnonzero(values >= float(tops.min() - 1))
-        channels = high % len(tops)
-        # A float may lie above its range, and then it was not cut off there.
-        at_top = np.abs(values[high] - (tops[channels] - 0.5)) <= 0.5
-        counts += np.bincount(channels[at_top], minlength=len(tops))
-    return {
-        name: int(counts[at])
-        for name, at in zip(events.panel.markers, events.used, strict=True)
-        if counts[at]
-    }
-
-
-def _instability(events: Events, cloud: Cloud) -> str:
+def _instability(cloud: FileCloud) -> str:
     """How the event rate or a marker strays in some twentieth of the kept events, or "" if neither does."""
-    source = events.source
-    clocks = [index for index, channel in enumerate(source.channels) if names.role(channel) == names.TIME]
+    events, source = cloud.events, cloud.source
+    clocks = [index for index, channel in enumerate(source.channels) if roles.by_name(channel) == roles.TIME]
     per_stretch = min(_STRETCH_EVENTS, cloud.n_rows // _STRETCHES)
-    if not clocks or per_stretch < _FEWEST_EVENTS:
+    if not clocks or source.channels[clocks[0]].label in source.faults or per_stretch < _FEWEST_EVENTS:
         return ""
     rows = evenly_spaced(cloud.n_rows, per_stretch * _STRETCHES)
     time = source.stored(events.positions(rows), clocks[:1])[:, 0].astype(np.float64)

@@ -17,8 +17,7 @@ from ammd.io.cloud import FileCloud
 from ammd.io.faults import Faults, quoted
 from ammd.io.opening import is_one_table, is_path, open_source, open_sources, split
 from ammd.io.options import ReadOptions, TableOptions, as_list, given_kinds
-from ammd.io.panels import matching
-from ammd.io.panels.choosing import Weighting, choose_channels, choose_values, draft_panel
+from ammd.io.panels.choosing import Weighting, draft_panel, settle
 from ammd.io.panels.panel import Panel
 from ammd.io.quality import non_finite_warning
 from ammd.io.sheet import find_files, is_sheet
@@ -29,33 +28,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _log = logging.getLogger("ammd")
-
-
-def settle(
-    sources: Mapping[str, Source], draft: Panel, options: ReadOptions, weighting: Weighting, faults: Faults
-) -> tuple[Panel, list[FileCloud]]:
-    """One panel for the sources, and their clouds. If `faults` has grown, the panel is as far as it got."""
-    if not sources:
-        return draft, []
-    listed, found = list(sources.values()), Faults()
-    overridden = any(value is not None for name, value in options.items() if name != "panel")
-    complete = draft.entries and all(e.cofactor is not None and e.scale is not None for e in draft.used)
-    if complete and draft.cytometry is not None and not overridden and not is_path(options.get("panel")):
-        panel, found = draft, matching.mismatches(draft.entries, listed, by_detector=False)
-        found += ["A stored panel or model needs every one of its columns."] if found else []
-    else:
-        panel, found = choose_channels(listed, draft, options)
-
-    if not found and panel is not draft:
-        may_drop = not draft.entries and not as_list(options.get("markers"))
-        with found.gathered():
-            panel = choose_values(listed, panel, weighting, may_drop=may_drop)
-    clouds = []
-    for name, source in sources.items():
-        with found.gathered():
-            clouds.append(FileCloud(source, panel, name))
-    faults += found
-    return panel, clouds
 
 
 def open_clouds(

@@ -39,7 +39,6 @@ class Source(ABC):
     n_events: int
     named = True  # False where the columns have no names, and so are matched by position
     annotation_columns: tuple[str, ...] = ()  # what `annotations` can give
-    text_columns: tuple[str, ...] = ()
     left_out: Mapping[str, str] = {}  # the columns, channels or not, that are no measurements, and why
     faults: Mapping[str, str] = {}  # the channels that cannot be read, and why
     levels: Mapping[str, Mapping[float, str]] = {}  # these three are as for a `Cloud`
@@ -124,7 +123,7 @@ class Subset(Source):
         self._whole, self.n_events, self.left_out = whole, len(rows), left_out
         self.name, self.path = f"sample {sample!r} of {whole.name}", whole.path
         self.channels, self.named, self.notes = whole.channels, whole.named, whole.notes
-        self.annotation_columns, self.text_columns = whole.annotation_columns, whole.text_columns
+        self.annotation_columns = whole.annotation_columns
         self.faults, self.levels = whole.faults, whole.levels
         self.may_have_gaps, self.float32_columns = whole.may_have_gaps, whole.float32_columns
         self._start = int(rows[0])

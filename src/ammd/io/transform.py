@@ -1,16 +1,18 @@
-"""scale * arcsinh(x / cofactor), for each column."""
+"""From a file's linear values to a cloud's: compensation, then scale * arcsinh(x / cofactor)."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.introspect import opt_func_info
 
+from ammd.io.compensation import Spillover
 from ammd.io.panels.panel import Entry
+from ammd.io.source import columns_of
 
-BLOCK_VALUES = 1 << 15  # so that a block stays in the cache between operations
+# Single precision errs by 1e-7 of the brightest channel times this, which no arcsinh can show.
+_MOST_GAIN_IN_SINGLE = 16
 
 # NumPy vectorises arcsinh only with AVX-512. Elsewhere it is 20 times slower, while its logarithm is not.
 _VECTORISED = any(
@@ -19,34 +21,42 @@ _VECTORISED = any(
 )
 
 
-class Transform(NamedTuple):
-    cofactors: tuple[float, ...]  # 0 for a column that is only scaled
-    scales: tuple[float, ...]
+class Transform:
+    """Turns rows of the channels `inputs` into rows of `outputs`, each as its entry says, or else linear."""
 
-    @classmethod
-    def of(cls, entries: Sequence[Entry]) -> Transform:
-        return cls(
-            tuple(float(e.cofactor or 0) for e in entries), tuple(float(e.scale or 1) for e in entries)
-        )
+    def __init__(
+        self,
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        spillover: Spillover | None,
+        entries: Sequence[Entry] = (),
+    ) -> None:
+        places = {channel: place for place, channel in enumerate(inputs)}
+        self.columns = [places[channel] for channel in outputs]
+        cofactors = np.array([entry.cofactor or 0 for entry in entries] or [0] * len(outputs), np.float64)
+        self.curved, self.divisors = cofactors > 0, np.where(cofactors > 0, cofactors, 1)
+        self.scales = {column: e.scale for column, e in enumerate(entries) if e.scale not in (1, None)}
+        # One matrix product picks the channels, compensates them and divides by the cofactors.
+        self.weights = None
+        if spillover is not None and set(outputs) & set(spillover.channels):
+            weights = spillover.undoing(inputs)[:, self.columns]
+            single = self.curved.any() and np.abs(weights).sum(axis=0).max() < _MOST_GAIN_IN_SINGLE
+            self.weights = (weights / self.divisors).astype(np.float32 if single else np.float64)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        """The argument is left as it is."""
-        if not any(self.cofactors) and set(self.scales) == {1}:
-            return np.require(values, requirements=["C", "W"])  # never a view that holds a file open
-        cofactors, step = np.array(self.cofactors), max(1, BLOCK_VALUES // len(self.cofactors))
-        straight = np.flatnonzero(cofactors == 0)
-        cofactors[straight] = 1
-        # Tiled, because NumPy broadcasts slowly over short rows.
-        divisors, scales = (
-            np.tile(np.array(row, values.dtype), (min(step, len(values)), 1))
-            for row in (cofactors, self.scales)
-        )
-        result = np.empty(values.shape, values.dtype)
-        for start in range(0, len(values), step):
-            block, out = values[start : start + step], result[start : start + step]
-            _arcsinh(np.divide(block, divisors[: len(out)], out=out))
-            out[:, straight] = block[:, straight]
-            out *= scales[: len(out)]
+        """A new array of the same type, so never a view that holds a file open."""
+        if self.weights is not None:
+            result = (values @ self.weights).astype(values.dtype, copy=False)
+        else:
+            result = np.require(columns_of(values, self.columns), requirements=["C", "W"])
+            if self.curved.any():
+                result /= self.divisors.astype(result.dtype)
+        if self.curved.any():
+            straight = result[:, ~self.curved]
+            _arcsinh(result)
+            result[:, ~self.curved] = straight
+        for column, scale in self.scales.items():
+            result[:, column] *= scale
         return result
 
 

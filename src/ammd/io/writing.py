@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 import shutil
-from array import array
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -14,15 +14,17 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from ammd.errors import InputError
+from ammd.io import compensation
 from ammd.io.cloud import FileCloud
-from ammd.io.formats.arrays import AnnDataSource
-from ammd.io.formats.fcs import FcsSource
-from ammd.io.formats.keywords import read_datasets
+from ammd.io.formats.fcs import SPILLOVER_KEYWORDS, FcsSource
+from ammd.io.formats.h5ad import AnnDataSource, open_store
+from ammd.io.formats.keywords import header_and_text, read_datasets
+from ammd.io.formats.storage import to_linear
 
 Annotate = Callable[[np.ndarray], Mapping[str, np.ndarray]]
 
 # These describe the original's bytes, and not those of the copy.
-_LAYOUT = re.compile(r"\$(DATATYPE|P\d+(E|DATATYPE))")
+_LAYOUT = re.compile(r"\$((BEGIN|END)(DATA|STEXT|ANALYSIS)|NEXTDATA|P\d+DATATYPE)")
 
 
 def write_fcs_copy(cloud: FileCloud, target: str | PathLike[str], annotate: Annotate) -> None:
@@ -31,58 +33,88 @@ def write_fcs_copy(cloud: FileCloud, target: str | PathLike[str], annotate: Anno
     Every stored event is copied. One that the cloud leaves out gets 0 in the new channels, and `ammd_kept`
     tells it from the others. Values stay as stored, to float32, but log-amplified ones are made linear.
     """
-    import flowio
-
     source = cloud.source
     if not isinstance(source, FcsSource):
         raise InputError(f"{source.name} is not an FCS file, so it has no FCS copy.")
     added = _per_event([cloud], annotate, 0.0, kept="kept")
-    old = [index for index, channel in enumerate(source.channels) if channel.detector not in added]
-    events = array("f", [0]) * (source.n_events * (len(old) + len(added)))
-    table = np.frombuffer(events, np.float32).reshape(source.n_events, -1)
-    for span in source.spans():
-        table[span, : len(old)] = source.stored(span, old)
-    keywords = _keywords(source) | {"$FIL": Path(target).name, "$ORIGINALITY": "Appended"}
-    for column, index in enumerate(old):
-        if (parameter := source.parameters[index]).decades:
-            table[:, column] = parameter.to_linear(table[:, column])
-            keywords |= {f"$P{column + 1}R": f"{np.ceil(parameter.full_scale):.0f}", f"$P{column + 1}G": "1"}
-    for column, values in enumerate(added.values(), len(old)):
-        table[:, column] = values
-        keywords[f"$P{column + 1}R"] = f"{np.abs(values).max() + 1:.0f}"
-    detectors, markers = zip(*(source.channels[index] for index in old), strict=True)
+    detectors = [channel.detector for channel in source.channels]
+    stored, logged = range(len(detectors)), [at for at, p in enumerate(source.parameters) if p.decades]
+    detectors += [name for name in added if name not in detectors]  # a copy of a copy has them already
+    keywords = _keywords(cloud, source, detectors, added) | {"$FIL": Path(target).name}
     with _created(Path(target)) as file:
-        flowio.create_fcs(file, events, [*detectors, *added], [*markers, *[""] * len(added)], keywords)
+        file.write(header_and_text(keywords, 4 * source.n_events * len(detectors)))
+        for span in source.spans():
+            table = np.empty((span.stop - span.start, len(detectors)), "<f4")
+            table[:, : len(stored)] = source.stored(span, stored)
+            table[:, logged] = to_linear(table[:, logged], [source.parameters[at] for at in logged])
+            for name, values in added.items():
+                table[:, detectors.index(name)] = values[span]
+            file.write(table.data)
+        file.write(b"00000000")  # the checksum, which says that there is none
 
 
-def _keywords(source: FcsSource) -> dict[str, str]:
-    """The original's keywords that hold for the copy too, and that FlowIO can write between its slashes."""
+def _keywords(
+    cloud: FileCloud, source: FcsSource, detectors: list[str], added: Mapping[str, np.ndarray]
+) -> dict[str, str]:
+    """The original's keywords, changed to describe floats and the added channels."""
     stored = next(islice(read_datasets(source.path), source.dataset - 1, None)).keywords
-    if source.spillover:
-        stored = {"$SPILLOVER": source.spillover} | stored
-    trimmed = {name: value.strip("/") for name, value in stored.items() if name and "/" not in name}
-    return {name: value for name, value in trimmed.items() if value and not _LAYOUT.fullmatch(name)}
+    keywords = {name: value for name, value in stored.items() if not _LAYOUT.fullmatch(name)}
+    keywords |= {"$BYTEORD": "1,2,3,4", "$DATATYPE": "F", "$MODE": "L", "$ORIGINALITY": "Appended"}
+    keywords |= {"$PAR": str(len(detectors)), "$TOT": str(source.n_events)}
+    for number, detector in enumerate(detectors, 1):
+        keywords |= {f"$P{number}N": detector, f"$P{number}B": "32", f"$P{number}E": "0,0"}
+        if detector in added:
+            keywords[f"$P{number}R"] = f"{np.abs(added[detector]).max() + 1:.0f}"
+    for number, (channel, parameter) in enumerate(zip(source.channels, source.parameters, strict=True), 1):
+        keywords[f"$P{number}S"] = channel.marker
+        if parameter.decades:
+            keywords |= {f"$P{number}R": f"{np.ceil(parameter.full_scale):.0f}", f"$P{number}G": "1"}
+
+    # FlowKit compensates only with a matrix that has every channel but time and scatter.
+    with suppress(InputError):  # a damaged matrix, read with compensation off, is copied as it is
+        listed, matrix = cloud.spillover or compensation.parse(source.spillover)
+        if matrix is not None:
+            listed = list(dict.fromkeys([*listed, *added]))
+            grown = np.eye(len(listed))
+            grown[: len(matrix), : len(matrix)] = matrix
+            names = {"$SPILLOVER", *keywords.keys() & SPILLOVER_KEYWORDS}
+            keywords |= dict.fromkeys(sorted(names), compensation.keyword(listed, grown))
+    return keywords
 
 
 def annotate_anndata(
-    adata: Any, clouds: Sequence[FileCloud], annotate: Annotate, *, uns: Mapping[str, Any] | None = None
+    adata: Any,
+    clouds: Sequence[FileCloud],
+    annotate: Annotate,
+    *,
+    uns: Mapping[str, Any] | None = None,
+    per_sample: Mapping[str, np.ndarray] | None = None,
 ) -> None:
     """Add `annotate(chunk)`'s results to the AnnData that the clouds came from, as `ammd_<key>`.
 
-    Vectors go to `obs`, matrices to `obsm`, and `uns` to `uns["ammd"]`. A cell that no cloud holds gets
-    NaN, or 0 in a column of whole numbers. Cells are found by name, so `adata` may be sorted, or a part or
-    the whole of what was read.
+    Vectors go to `obs`, matrices to `obsm`, and `uns` to `uns["ammd"]`. Each array of `per_sample` has a row
+    for each cloud, which all its cells get. A cell that no cloud holds gets NaN, or 0 in a column of whole
+    numbers. Cells are found by name, so `adata` may be sorted, or a part or the whole of what was read.
     """
     whole = clouds[0].source.whole
     if not isinstance(whole, AnnDataSource):
         raise InputError(f"The clouds came from {whole.name}, and not from an AnnData.")
-    rows = np.arange(adata.n_obs)
-    if not (known := whole.obs_names).equals(adata.obs_names):
-        nested = adata.obs_names.isin(known).all() or known.isin(adata.obs_names).all()
-        if not (nested and known.is_unique and adata.obs_names.is_unique):
+    rows, known, given = np.arange(adata.n_obs), whole.obs_names, adata.obs_names
+    if not known.equals(given):
+        if repeated := [*known[known.duplicated()], *given[given.duplicated()]]:
+            raise InputError(
+                f"Cell names repeat, as {repeated[0]!r} does, so the cells cannot be found in an AnnData "
+                "that was sorted, cut or renamed. Call obs_names_make_unique() before the comparison."
+            )
+        if not (given.isin(known).all() or known.isin(given).all()):
             raise InputError("The clouds did not come from this AnnData: its cells cannot be found by name.")
-        rows = known.get_indexer(adata.obs_names)
-    for name, values in _per_event(clouds, annotate, np.nan).items():
+        rows = known.get_indexer(given)
+    results = _per_event(clouds, annotate, np.nan)
+    for key, table in (per_sample or {}).items():
+        results[f"ammd_{key}"] = values = np.full((len(known), *table.shape[1:]), np.nan)
+        for cloud, row in zip(clouds, table, strict=True):
+            values[cloud.source.positions(slice(0, cloud.source.n_events))] = row
+    for name, values in results.items():
         values = values[rows]
         values[rows < 0] = _blank(values, np.nan)
         (adata.obs if values.ndim == 1 else adata.obsm)[name] = values
@@ -97,25 +129,42 @@ def write_anndata_copy(
     *,
     uns: Mapping[str, Any] | None = None,
 ) -> None:
-    """Copy the clouds' .h5ad file with the results of `annotate_anndata`. Its matrices are not loaded."""
+    """Copy the clouds' .h5ad file or Zarr store, and add the results. Nothing else is read or rewritten."""
     import anndata.io
-    import h5py
 
-    original = clouds[0].path
-    if original is None or original.suffix.lower() != ".h5ad":
+    original, target = clouds[0].path, Path(target)
+    if original is None or not isinstance(clouds[0].source.whole, AnnDataSource):
         raise InputError(f"{clouds[0].source.file_name} is not an .h5ad file.")
-    with h5py.File(original) as file:
-        results = anndata.AnnData(obs=anndata.io.read_elem(file["obs"]))
-    annotate_anndata(results, clouds, annotate, uns=uns)
-    with original.open("rb") as source, _created(Path(target)) as copy:
-        shutil.copyfileobj(source, copy)
-    with h5py.File(target, "r+") as file:
-        anndata.io.write_elem(file, "obs", results.obs)
-        for group, elements in (("obsm", results.obsm), ("uns", results.uns)):
-            if group not in file:
-                anndata.io.write_elem(file, group, {})
-            for name, element in elements.items():
-                anndata.io.write_elem(file[group], name, element)
+    results = _per_event(clouds, annotate, np.nan)
+    with open_store(original) as root:
+        old_layout = "encoding-type" not in root.attrs
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        if original.is_dir():
+            shutil.copytree(original, target, copy_function=shutil.copyfile)
+            for folder in (target, *filter(Path.is_dir, target.rglob("*"))):
+                folder.chmod(folder.stat().st_mode | 0o200)  # the original may be read-only
+        else:
+            with original.open("rb") as source, _created(target) as copy:
+                shutil.copyfileobj(source, copy)
+            if old_layout:
+                anndata.read_h5ad(target).write_h5ad(target)
+        with open_store(target, "r+") as root:
+            elements = {
+                ("obs" if values.ndim == 1 else "obsm", name): values for name, values in results.items()
+            }
+            for (group, name), element in (elements | ({("uns", "ammd"): dict(uns)} if uns else {})).items():
+                if group not in root:
+                    anndata.io.write_elem(root, group, {})
+                anndata.io.write_elem(root[group], name, element)
+            columns = [
+                *root["obs"].attrs["column-order"],
+                *(name for group, name in elements if group == "obs"),
+            ]
+            root["obs"].attrs["column-order"] = list(dict.fromkeys(map(str, columns)))
+    if target.is_dir():
+        import zarr
+
+        zarr.consolidate_metadata(target)
 
 
 def _created(target: Path) -> BinaryIO:

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import re
+import shutil
+import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from ammd.io import write_anndata_copy, write_fcs_copy
+from ammd.io.formats.h5ad import AnnDataSource
 from ammd.io.outputs import csv_text
-from ammd.io.source import Subset
 
 if TYPE_CHECKING:
     from ammd.cohort.passes import Progress
@@ -27,7 +31,10 @@ def write_copies(
     uns: Mapping[str, Any],
     progress: Progress | None,
 ) -> None:
-    """FCS and .h5ad files are copied with the results added. Other samples get a table of results by row."""
+    """FCS and AnnData files are copied with the results added. Other samples get a table of results by row.
+
+    A copy that fails is removed and warned of, so that it never costs the results.
+    """
     folder.mkdir()
     taken: set[str] = set()
 
@@ -39,24 +46,34 @@ def write_copies(
         taken.add(stem.casefold())
         return folder / f"{stem}_ammd{suffix}"
 
+    def attempt(write: Callable[[Path], object], name: str, suffix: str) -> None:
+        path = target(name, suffix)
+        try:
+            write(path)
+        except Exception as error:  # HDF5 and Zarr raise nearly anything
+            shutil.rmtree(path, ignore_errors=True)
+            path.unlink(missing_ok=True)
+            warnings.warn(f"The copy {path.name} was not written: {error}", stacklevel=1)
+
     in_anndata = defaultdict(list)
     for done, cloud in enumerate(clouds, 1):
         if cloud.is_fcs:
-            write_fcs_copy(cloud, target(cloud.name, ".fcs"), annotate)
-        elif cloud.path and cloud.path.suffix.lower() == ".h5ad":
+            attempt(partial(write_fcs_copy, cloud, annotate=annotate), cloud.name, ".fcs")
+        elif cloud.path and isinstance(cloud.source.whole, AnnDataSource):
             in_anndata[cloud.path].append(cloud)
         else:
-            target(cloud.name, ".csv").write_bytes(csv_text(_by_row(cloud, annotate)).encode())
+            attempt(partial(_write_rows, cloud, annotate), cloud.name, ".csv")
         if progress:
             progress("Writing the copies", done, len(clouds))
     for path, parts in in_anndata.items():
-        write_anndata_copy(parts, target(path.stem, ".h5ad"), annotate, uns=uns)
+        attempt(
+            partial(write_anndata_copy, parts, annotate=annotate, uns=uns), path.stem, path.suffix.lower()
+        )
 
 
-def _by_row(cloud: FileCloud, annotate: Annotate) -> pd.DataFrame:
-    source, parts = cloud.source, []
-    for rows, cells in cloud.pieces():
-        places = source.positions(rows) if isinstance(source, Subset) else rows
-        parts.append(pd.DataFrame({"row": places, **annotate(cells)}))
-    table = pd.concat(parts)
-    return table.assign(row=table["row"] + 1)
+def _write_rows(cloud: FileCloud, annotate: Annotate, target: Path) -> None:
+    pieces = cloud.pieces()
+    parts = [
+        pd.DataFrame({"row": np.add(cloud.source.positions(rows), 1), **annotate(x)}) for rows, x in pieces
+    ]
+    target.write_bytes(csv_text(pd.concat(parts)).encode())

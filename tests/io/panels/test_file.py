@@ -23,7 +23,7 @@ def test_settings_survive_and_names_stay_text(fcs, save, events):
     panel, _ = open_clouds([path], keep=["A > 0", "B < 900"], compensation=matrix)
     text = panel_text(panel)
     assert "\n'=1+1," in text
-    assert read_panel(save(text, "panel.csv")) == replace(panel, notes=())
+    assert read_panel(save(text, "panel.csv")) == replace(panel, notes=(), compensated=None)
 
 
 def test_edits_choose_markers_cofactors_and_aliases(fcs, save, events):

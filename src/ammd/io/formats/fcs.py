@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import hashlib
 import re
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import xxhash
 
 from ammd.errors import InputError
-from ammd.io import names
+from ammd.io import names, roles
 from ammd.io.faults import listed
 from ammd.io.formats import storage
 from ammd.io.formats.keywords import Dataset, read_datasets
@@ -44,7 +46,7 @@ class FcsSource(Source):
             raise InputError(f"it holds histograms ($MODE is {keywords['$MODE'][:10]!r}), not events")
         self.channels = _channels(dataset)
         self.parameters = tuple(
-            storage.Parameter.read(dataset, index + 1, is_time=names.role(channel) == names.TIME)
+            storage.Parameter.read(dataset, index + 1, is_time=roles.by_name(channel) == roles.TIME)
             for index, channel in enumerate(self.channels)
         )
         self.spillover = next((keywords[name] for name in SPILLOVER_KEYWORDS if keywords.get(name)), "")
@@ -61,14 +63,23 @@ class FcsSource(Source):
         elif number is None and keywords.get("$NEXTDATA", "").strip("0"):
             self.notes = ("$NEXTDATA points to a further data set that is not there, so the first is read",)
         self.acquisition = _acquisition(described)
+        labels = names.labels(self.channels)
+        self.float32_columns = frozenset(
+            n for n, p in zip(labels, self.parameters, strict=True) if p.kind == "F"
+        )
+        if garbled := [label for label in labels if "\ufffd" in label]:
+            note = f"The name of {listed(garbled)} is not UTF-8, and \ufffd stands for what could not be read"
+            self.notes += (note,)
+            warnings.warn(f"{note}. A panel file can rename it.", stacklevel=1)
 
     def _locate(self, dataset: Dataset) -> None:
+        length = next((end - start + 1 for start, end in reversed(dataset.segments())), 0)
+        self.parameters = storage.as_laid_out(self.parameters, dataset.integer("$TOT", 0), length)
         parameters, path = self.parameters, self.path
         widths, kinds = [p.bits for p in parameters], {p.kind for p in parameters}
         if "A" in kinds and (kinds != {"A"} or any(widths) != all(widths)):
             raise InputError("it mixes text with other ways of storing events")
         row_bits = sum(widths) * (8 if "A" in kinds else 1)
-        length = next((end - start + 1 for start, end in reversed(dataset.segments())), 0)
         # FCS 2.0 may leave $TOT out.
         self.n_events = dataset.integer("$TOT", 8 * length // row_bits if row_bits and length > 1 else None)
         self._records: Records | Parsed
@@ -98,15 +109,12 @@ class FcsSource(Source):
 
     def linear(self, rows: Rows, channels: Sequence[int]) -> np.ndarray:
         values = self.stored(rows, channels)
-        for column, channel in enumerate(channels):
-            if (parameter := self.parameters[channel]).decades or parameter.factor != 1:
-                values = np.require(values, requirements="W")
-                values[:, column] = parameter.to_linear(values[:, column])
-        return values
+        parameters = [self.parameters[channel] for channel in channels]
+        return storage.to_linear(values, parameters)
 
     def digest(self) -> str:
         with self.path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+            digest = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
         self._records.stamp.check()
         return f"{digest}/{self.dataset}"
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -139,6 +140,24 @@ def parse_text(segment: bytes) -> dict[str, str]:
         keywords[tokens[at].strip().upper()] = delimiter.join(tokens[at + 1 : end : 2]).strip(" \t\r\n\0")
         at = end
     return keywords
+
+
+def header_and_text(keywords: Mapping[str, str], data_bytes: int) -> bytes:
+    """The start of an FCS 3.1 file whose events follow at once."""
+    fields = {name: value for name, value in keywords.items() if name and value}
+    used = set("".join([*fields, *fields.values()]))
+    # The standard's doubled delimiter is refused by flowCore, so one is taken that no keyword holds.
+    delimiter = next(mark for mark in "/|\\!~^" + "".join(map(chr, range(31, 0, -1))) if mark not in used)
+    fields |= dict.fromkeys(("$BEGINANALYSIS", "$ENDANALYSIS", "$BEGINSTEXT", "$ENDSTEXT", "$NEXTDATA"), "0")
+
+    def text(start: int) -> bytes:
+        pairs = fields | {"$BEGINDATA": f"{start:015}", "$ENDDATA": f"{start + data_bytes - 1:015}"}
+        return delimiter.join(["", *chain.from_iterable(pairs.items()), ""]).encode()
+
+    start = _HEADER_BYTES + len(text(0))
+    data = (start, start + data_bytes - 1) if start + data_bytes <= _NO_ROOM else (0, 0)
+    offsets = "".join(f"{offset:8}" for offset in (_HEADER_BYTES, start - 1, *data, 0, 0))
+    return f"FCS3.1    {offsets}".encode() + text(start)
 
 
 def _offset(text: str) -> int:

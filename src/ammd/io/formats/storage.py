@@ -57,9 +57,36 @@ class Parameter(NamedTuple):
         round_number = any(top.bit_count() == 1 or str(top).rstrip("0") == "1" for top in tops)
         return self.range >= 255 and (self.kind in "IA" or round_number)
 
-    def to_linear(self, stored: np.ndarray) -> np.ndarray:
-        stored = stored.astype(np.float64)
-        return self.factor * (10 ** (stored * (self.decades / self.range)) if self.decades else stored)
+    @property
+    def top(self) -> tuple[float, float] | None:
+        """The least and greatest linear values of an event at the top of the range, if that is known."""
+        if not (self.has_instrument_range and self.full_scale < 1e30):
+            return None
+        low, high = to_linear(np.array([[self.range - 1], [self.range]], np.float32), [self])[:, 0]
+        return low * (1 - 2e-7), high * (1 + 2e-7)  # the stored values may be of another precision
+
+
+def to_linear(stored: np.ndarray, parameters: Sequence[Parameter]) -> np.ndarray:
+    """Columns with their logarithmic amplification and their gain undone."""
+    if all(p.factor == 1 and not p.decades for p in parameters):
+        return stored
+    linear = stored * np.array([p.factor for p in parameters], stored.dtype)
+    for column, p in enumerate(parameters):
+        if p.decades:
+            linear[:, column] = p.factor * 10 ** (
+                stored[:, column].astype(np.float64) * (p.decades / p.range)
+            )
+    return linear
+
+
+def as_laid_out(parameters: tuple[Parameter, ...], n_events: int, n_bytes: int) -> tuple[Parameter, ...]:
+    """Coulter's FC 500 gives the bits that it uses as `$PnB`, and stores them in whole words."""
+    words = tuple(
+        p._replace(bits=max(8, 1 << (p.bits - 1).bit_length())) if p.kind == "I" and p.bits % 8 else p
+        for p in parameters
+    )
+    spare = [n_bytes - math.ceil(n_events * sum(p.bits for p in each) / 8) for each in (parameters, words)]
+    return words if spare[0] not in (0, 1) and spare[1] in (0, 1) else parameters
 
 
 def _amplification(text: str) -> tuple[float, float]:

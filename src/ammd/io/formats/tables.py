@@ -81,7 +81,6 @@ class TableSource(Source):
         }
         if len(self._headings) == len(offered) == 1:  # a table of one column has no row numbers
             left_out = {}
-        self.text_columns = tuple(name for name in left_out if name not in offered)
         self.left_out = {_label(name): reason for name, reason in left_out.items()}
         self.faults = {_label(name): fault for name, fault in self._faults.items()}
         self.levels = {

@@ -10,93 +10,98 @@ from dataclasses import replace
 import numpy as np
 
 from ammd.errors import InputError
-from ammd.io import names
+from ammd.io import names, roles
+from ammd.io.events import Events
 from ammd.io.faults import listed
 from ammd.io.formats.fcs import FcsSource
-from ammd.io.panels import matching
 from ammd.io.panels.panel import Entry
 from ammd.io.source import Source
 
 MASS, CONVENTIONAL, SPECTRAL = 5.0, 150.0, 6000.0
-_TRANSFORMED_TOP = 16  # arcsinh of the largest value that any instrument stores
+_ARCSINH_TOP = 16  # of the largest value that any instrument stores
+_DISPLAY_TOP = 4500  # FlowJo exports its axes as 0 to 1,023 or 0 to 4,096, and a few events lie beyond
 _RAW_TOP = 300
 
 
 def choose_transforms(
-    entries: Sequence[Entry], samples: Sequence[np.ndarray], sources: Sequence[Source], *, by_keywords: bool
+    entries: Sequence[Entry], samples: Sequence[np.ndarray], files: Sequence[Events], *, by_keywords: bool
 ) -> tuple[list[Entry], list[str]]:
-    """The entries with a cofactor and a scale each, and why. `samples` has linear values from each source."""
-    pool = np.concatenate(samples).astype(np.float64)
-    is_scatter = np.array([entry.role == names.SCATTER for entry in entries])
+    """The entries with a cofactor and a scale each, and why. `samples` has linear values from each file."""
+    pool, sources = np.concatenate(samples).astype(np.float64), [file.source for file in files]
+    is_scatter = np.array([entry.role == roles.SCATTER for entry in entries])
     is_marker = np.array([entry.use for entry in entries]) & ~is_scatter
     judged = is_marker if is_marker.any() else np.ones(len(entries), bool)
-    undecided = any(entry.cofactor is None and entry.use for entry in entries)
     if any(entry.cofactor is None for entry, marker in zip(entries, is_marker, strict=True) if marker):
         _require_one_scale([sample[:, judged] for sample in samples], sources)
 
-    small = np.abs(pool).max(axis=0) <= _TRANSFORMED_TOP
-    transformed = (
-        small[judged].mean() > 0.75 and not _amplified(sources[0]) and bool((pool[:, judged] % 1).any())
-    )
+    done_top = _transformed_top(pool[:, judged], sources[0])
     # Most of a mass cytometer's counts are 0 or next to it, which tells it even when names do not.
     mostly_zero = not by_keywords and np.median((np.abs(pool[:, judged]) <= 1).mean(axis=0)) > 0.15
     mass = not is_scatter.any() and (mostly_zero or any(map(_is_mass, sources)))
 
-    chosen = []
-    for column, entry in enumerate(entries):
+    def cofactor_of(entry: Entry, values: np.ndarray) -> float:
         if entry.cofactor is not None:
-            cofactor = entry.cofactor
-        elif small[column] and (transformed or names.is_logarithm(entry.name)) and not _amplified(sources[0]):
-            cofactor = 0.0
-        elif mass:
-            cofactor = MASS
-        elif by_keywords:
-            cofactor = _from_range(sources[0], entry)
-        else:
-            cofactor = (_for_scatter if is_scatter[column] else _from_noise)(pool[:, column])
-        chosen.append(replace(entry, cofactor=cofactor))
+            return entry.cofactor
+        logged = re.search(r"log(10)?\W*$", entry.name, re.IGNORECASE) and not _amplified(sources[0])
+        if np.abs(values).max() <= (done_top or (_ARCSINH_TOP if logged else -1)):
+            return 0.0
+        if mass:
+            return MASS
+        if by_keywords:
+            return _from_range(files[0], entry)
+        return _for_scatter(values) if entry.role == roles.SCATTER else _from_noise(values)
 
-    cofactors = np.array([entry.cofactor for entry in chosen])
-    spreads = np.where(cofactors > 0, np.arcsinh(pool / np.where(cofactors > 0, cofactors, 1)), pool).std(
-        axis=0
-    )
-    for column, entry in enumerate(chosen):
-        scale = 1.0
-        if is_scatter[column] and cofactors[column] and is_marker.any():
-            ratio = np.median(spreads[is_marker]) / spreads[column] if spreads[column] else 1
-            scale = 2.0 if by_keywords else _rounded(min(max(ratio, 0.01), 100))
-        chosen[column] = replace(entry, scale=entry.scale or scale)
+    cofactors = np.array([cofactor_of(entry, values) for entry, values in zip(entries, pool.T, strict=True)])
+    curved = np.where(cofactors > 0, np.arcsinh(pool / np.where(cofactors > 0, cofactors, 1)), pool)
+    spreads, scales = curved.std(axis=0), np.ones(len(entries))
+    for column in np.flatnonzero(is_scatter & (cofactors > 0)) if is_marker.any() else ():
+        ratio = np.median(spreads[is_marker]) / spreads[column] if spreads[column] else 1
+        scales[column] = 2.0 if by_keywords else _rounded(min(max(ratio, 0.01), 100))
+    chosen = [
+        replace(entry, cofactor=cofactor, scale=entry.scale or scale)
+        for entry, cofactor, scale in zip(entries, cofactors.tolist(), scales.tolist(), strict=True)
+    ]
 
-    if not undecided:
+    if all(entry.cofactor is not None for entry in entries if entry.use):
         return chosen, []
-    if transformed:
-        return chosen, [
-            f"The markers stay within {_TRANSFORMED_TOP} of zero, so they count as transformed already."
-        ]
+    if done_top:
+        scale = "an arcsinh or a logarithm" if done_top == _ARCSINH_TOP else "FlowJo's axes"
+        return chosen, [f"The markers are on the scale of {scale} already (--cofactor overrides this)."]
     if mass:
         return chosen, ["These look like mass cytometry counts, for which a cofactor of 5 is the convention."]
     if by_keywords:
         return chosen, ["The cofactors follow each channel's stated range, and are 150 where it has none."]
+    scatter = " Scatter is scaled to the spread of the markers." if (scales != 1).any() else ""
     return chosen, [
-        "Each cofactor is the width of the channel's dimmest values, pooled over all files and rounded."
-        + " Scatter is scaled to the spread of the markers." * bool(is_scatter.any() and is_marker.any())
+        f"Each cofactor is the width of the channel's dimmest values, pooled and rounded.{scatter}"
     ]
+
+
+def _transformed_top(markers: np.ndarray, source: Source) -> float:
+    """The top of the scale to which these values have been transformed, or 0 if they look raw."""
+    tops = np.abs(markers).max(axis=0)
+    if (tops <= _ARCSINH_TOP).mean() > 0.75 and (markers % 1).any() and not _amplified(source):
+        return _ARCSINH_TOP
+    # Raw markers span decades. On a plot's axis, even the unstained cells lie well above zero.
+    dim, bright = np.quantile(markers, [0.25, 0.99], axis=0)
+    on_axes = _RAW_TOP < tops.max() <= _DISPLAY_TOP and (bright < 10 * dim).mean() > 0.5
+    return _DISPLAY_TOP if on_axes and not isinstance(source, FcsSource) else 0
 
 
 def _require_one_scale(samples: Sequence[np.ndarray], sources: Sequence[Source]) -> None:
-    tops = [np.abs(sample).max(initial=0) for sample in samples]
-    # An unstained tube is dim too, but not in every one of several channels while others are this bright.
-    small = [
-        source.name
-        for source, sample, top in zip(sources, samples, tops, strict=True)
-        if top <= _TRANSFORMED_TOP and sample.size >= 100 and (sample % 1).any() and not _amplified(source)
-    ]
-    raw = [source.name for source, top in zip(sources, tops, strict=True) if top >= _RAW_TOP]
-    if small and raw and not any(_TRANSFORMED_TOP < top < 4 * _TRANSFORMED_TOP for top in tops):
-        raise InputError(
-            f"The values of {listed(small, 10)} look transformed already, while those of {listed(raw, 3)} "
-            "are raw. Export all the files in the same way, or give --cofactor if all are raw."
-        )
+    tops = [np.abs(sample).max() for sample in samples]
+    scales = [_transformed_top(v, s) if v.size >= 100 else 0 for v, s in zip(samples, sources, strict=True)]
+    for scale in sorted(set(scales) - {0}):
+        done = [source.name for source, own in zip(sources, scales, strict=True) if own == scale]
+        raw = [
+            source.name for source, top in zip(sources, tops, strict=True) if top >= max(_RAW_TOP, 4 * scale)
+        ]
+        # An unstained tube is dim too, but then some other tube lies between the two kinds.
+        if raw and not any(scale < top < 4 * scale for top in tops):
+            raise InputError(
+                f"The values of {listed(done, 10)} look transformed already, while those of {listed(raw, 3)} "
+                "are raw. Export all the files in the same way, or give --cofactor if all are raw."
+            )
 
 
 def _amplified(source: Source) -> bool:
@@ -106,9 +111,11 @@ def _amplified(source: Source) -> bool:
 def _is_mass(source: Source) -> bool:
     if re.search("cytof|dvssciences|helios", source.acquisition.get("instrument", ""), re.IGNORECASE):
         return True
-    if any(names.role(channel) == "event length" for channel in source.channels):
-        return True
-    return sum(map(names.has_metal, map(" ".join, source.channels))) > len(source.channels) / 3
+    found = roles.by_names(source.channels)
+    return (
+        "event length" in found
+        or sum(bool(names.metal(" ".join(c))) for c in source.channels) > len(found) / 3
+    )
 
 
 def _from_noise(values: np.ndarray) -> float:
@@ -127,10 +134,10 @@ def _for_scatter(values: np.ndarray) -> float:
     return _rounded(max(np.quantile(positive, 0.25), 1e-3)) if len(positive) else 1.0
 
 
-def _from_range(source: Source, entry: Entry) -> float:
-    if not isinstance(source, FcsSource):
+def _from_range(file: Events, entry: Entry) -> float:
+    if not isinstance(file.source, FcsSource):
         return CONVENTIONAL
-    parameter = source.parameters[matching.locate((entry,), source.channels)[0] or 0]
+    parameter = file.source.parameters[file.found[entry.name]]
     if not parameter.has_instrument_range:
         return CONVENTIONAL
     full_scale = parameter.full_scale

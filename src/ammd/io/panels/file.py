@@ -6,11 +6,12 @@ import csv
 import io
 import math
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 from ammd.data.numbers import is_number
 from ammd.errors import InputError
-from ammd.io import names
+from ammd.io import names, roles
 from ammd.io.faults import Faults
 from ammd.io.formats import cells
 from ammd.io.panels.panel import Entry, Panel
@@ -18,13 +19,15 @@ from ammd.io.panels.panel import Entry, Panel
 _HEADER = ("marker", "use", "cofactor", "scale", "aliases", "detectors", "role", "marker_class")
 _CATALYST = {"antigen": "marker", "fcscolname": "detectors"}
 _YES, _NO = ("yes", "y", "true", "1", "x", "type", "state"), ("no", "n", "false", "0", "", "none")
+_ANSWERS = {True: "yes", False: "no", None: ""}
 _CLASSES = ("type", "state")
 _FORMULA = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 def panel_text(panel: Panel) -> str:
     rows = [
-        ["cytometry", {True: "yes", False: "no", None: ""}[panel.cytometry]],
+        ["cytometry", _ANSWERS[panel.cytometry]],
+        ["counts", _ANSWERS[True if panel.components else panel.counts]],
         ["compensation", panel.compensation],
         *(["keep", rule] for rule in panel.keep or [""]),
         *([name, str(value)] for name in ("obsm", "layer", "dataset") if (value := getattr(panel, name))),
@@ -62,7 +65,7 @@ def read_panel(path: Path) -> Panel:
     first = {name: values[0] for name, values in settings.items() if values}
     if not first.get("dataset", "1").isdecimal():
         faults.append(f"dataset is {first['dataset']!r}, not a whole number.")
-    cytometry = _yes(first["cytometry"], "cytometry", faults) if "cytometry" in first else None
+    cytometry, counts = (_yes(first[n], n, faults) if n in first else None for n in ("cytometry", "counts"))
     Faults(f"In {path.name}, {fault}" for fault in faults).raise_any()
     compensation = first.get("compensation", "file")
     return Panel(
@@ -73,6 +76,7 @@ def read_panel(path: Path) -> Panel:
         first.get("obsm"),
         first.get("layer"),
         int(first["dataset"]) if "dataset" in first else None,
+        counts=counts,
     )
 
 
@@ -83,16 +87,14 @@ def _entry(row: dict[str, str], cofactor: float | None, scale: float | None, fau
     )
     name = row["marker"] or next(iter(detectors), "")
     marker_class = row.get("markerclass", "").casefold()
+    marker_class = marker_class if marker_class in _CLASSES else ""
     use = _yes(row.get("use", row.get("markerclass", "yes")), f"'use' for {name}", faults)
     if use and not name:
         faults.append("a row that is to be used has no marker.")
-    role = names.role(names.Channel(next(iter(detectors), name), name))
-    if not use:
-        role = row.get("role") or role
-        role = "by choice" if role in (names.MARKER, names.SCATTER) else role
-    return Entry(
-        name, use, role, cofactor, scale, aliases, detectors, marker_class if marker_class in _CLASSES else ""
-    )
+    entry = Entry(name, use, row.get("role", ""), cofactor, scale, aliases, detectors, marker_class)
+    if entry.role and use == (entry.role in roles.USED):
+        return entry
+    return replace(entry, use=not use).with_use(use)  # the role is missing, or from before an edit
 
 
 def _yes(text: str, subject: str, faults: Faults) -> bool:

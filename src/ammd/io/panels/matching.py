@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 from ammd.errors import InputError
-from ammd.io import names
+from ammd.io import names, roles
 from ammd.io.faults import Faults, listed, quoted
 from ammd.io.names import Channel
 from ammd.io.panels.panel import Entry
@@ -68,7 +68,18 @@ def positions(entries: tuple[Entry, ...], source: Source) -> tuple[int | None, .
     )
 
 
-def gather(entries: tuple[Entry, ...], sources: Sequence[Source], cytometry: bool) -> tuple[Entry, ...]:
+def found(entries: tuple[Entry, ...], source: Source) -> dict[str, int]:
+    """The position of each entry that a source has, worked out once for all the samples of a table."""
+    memo, key = source.whole.memo, ("found", id(entries))
+    if key not in memo:
+        places = zip(entries, positions(entries, source), strict=True)
+        memo[key] = entries, {entry.name: at for entry, at in places if at is not None}
+    return memo[key][1]
+
+
+def gather(
+    entries: tuple[Entry, ...], sources: Sequence[Source], left_out: Mapping[str, str], cytometry: bool
+) -> tuple[Entry, ...]:
     """The entries, and one more for each channel of the sources that matches none of them."""
     fixed = len(entries)
     named = [source for source in sources if source.named] or sources[:1]
@@ -78,6 +89,7 @@ def gather(entries: tuple[Entry, ...], sources: Sequence[Source], cytometry: boo
     )
     for channels in layouts:
         found, labels, grown = locate(entries, channels), names.labels(channels), list(entries)
+        proposed = roles.by_names(channels) if cytometry else [roles.MARKER] * len(channels)
         owners = {position: index for index, position in enumerate(found)}
         for position, channel in enumerate(channels):
             detectors = (channel.detector,) if channel.marker else ()
@@ -89,16 +101,16 @@ def gather(entries: tuple[Entry, ...], sources: Sequence[Source], cytometry: boo
                     grown[index], detectors=tuple(dict.fromkeys(grown[index].detectors + detectors))
                 )
                 continue
-            role = names.twins(channels).get(position) or names.role(channel) if cytometry else names.MARKER
-            use = role in (names.MARKER, names.SCATTER)
+            role = proposed[position]
+            role = left_out.get(channel.label, role) if role in roles.USED else role
+            use = role in roles.USED
             if fixed and use:
                 use, role = False, "not in the panel"
             entry = Entry(labels[position], use, role, detectors=detectors)
             grown[slice(len(grown), None) if index is None else slice(index, index + 1)] = [entry]
         entries = tuple(grown)
     known = {names.fold(entry.name) for entry in entries}
-    texts = dict.fromkeys(column for source in named for column in source.text_columns)
-    return entries + tuple(Entry(column, False, TEXT) for column in texts if names.fold(column) not in known)
+    return entries + tuple(Entry(n, False, why) for n, why in left_out.items() if names.fold(n) not in known)
 
 
 def mismatches(entries: tuple[Entry, ...], sources: Sequence[Source], *, by_detector: bool) -> Faults:
@@ -111,8 +123,10 @@ def mismatches(entries: tuple[Entry, ...], sources: Sequence[Source], *, by_dete
         with faults.gathered():
             for index, position in enumerate(positions(entries, source)):
                 if position is None and entries[index].use:
-                    text = entries[index].name in source.text_columns
-                    lacking[index][source.name + " (where it is text or empty)" * text] = None
+                    reason = source.left_out.get(entries[index].name)
+                    lacking[index][f"{source.name} (left out there: {reason})" if reason else source.name] = (
+                        None
+                    )
                 elif by_detector and position is not None and position not in names.twins(source.channels):
                     detector, marker = source.channels[position]
                     if marker:

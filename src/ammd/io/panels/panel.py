@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ammd.errors import InputError
-from ammd.io import names
+from ammd.io import names, roles
 from ammd.io.faults import Faults, listed
 from ammd.io.filters import parse_rule
+from ammd.words import counted
+
+if TYPE_CHECKING:
+    from ammd.data.counts import GeneComponents
 
 
 @dataclass(frozen=True)
@@ -24,12 +28,25 @@ class Entry:
 
     name: str
     use: bool = True
-    role: str = names.MARKER  # for a channel left out, the reason
+    role: str = roles.MARKER  # for a channel left out, the reason
     cofactor: float | None = None  # None until chosen
     scale: float | None = None
     aliases: tuple[str, ...] = ()
     detectors: tuple[str, ...] = ()
     marker_class: str = ""  # "type" or "state", where a panel file says so
+
+    @property
+    def channel(self) -> names.Channel:
+        return names.Channel(next(iter(self.detectors), self.name), self.name)
+
+    def with_use(self, use: bool) -> Entry:
+        """Switched on or off by the user."""
+        if use == self.use:
+            return self
+        role = roles.by_name(self.channel)
+        if use:
+            return replace(self, use=True, role=role if role == roles.SCATTER else roles.MARKER)
+        return replace(self, use=False, role=role if role in roles.MONITORS else "by choice")
 
     @property
     def formula(self) -> str:
@@ -45,12 +62,21 @@ class Panel:
 
     entries: tuple[Entry, ...] = ()
     cytometry: bool | None = None  # None until chosen
-    compensation: str = "file"  # or "none", or a matrix as the FCS keyword holds it
+    compensation: str = "file"  # or "mixed" or "none", or a matrix as the FCS keyword holds it
     keep: tuple[str, ...] = ()
     obsm: str | None = None
     layer: str | None = None
     dataset: int | None = None
     notes: tuple[str, ...] = ()
+    compensated: bool | None = None  # whether the files that it was made from were; None until known
+    counts: bool | None = None  # whether the values are raw RNA counts, if the user has said
+    components: GeneComponents | None = None  # fitted to such counts
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it leaves nothing to choose."""
+        chosen = all(entry.cofactor is not None and entry.scale is not None for entry in self.used)
+        return bool(self.entries) and chosen and self.cytometry is not None
 
     @cached_property
     def used(self) -> tuple[Entry, ...]:
@@ -95,24 +121,25 @@ class Panel:
     @property
     def monitors(self) -> tuple[str, ...]:
         """The viability, DNA and bead channels that are left out."""
-        return tuple(e.name for e in self.entries if not e.use and e.role in names.MONITORS)
+        return tuple(e.name for e in self.entries if not e.use and e.role in roles.MONITORS)
 
     def describe(self, *, channels: bool = True) -> list[str]:
         """The choices, as sentences."""
-        sentences = [self._using(), self._left_out(), self._transforms()] if channels else []
+        sentences = [self._using(), self._left_out()] if channels else []
+        if channels and not self.components:
+            sentences.append(self._transforms())
         if self.obsm:
             sentences.append(f"Of AnnData, obsm[{self.obsm!r}] is read.")
         elif self.layer:
-            sentences.append(
-                f"Of AnnData, {'X' if self.layer == 'X' else f'layers[{self.layer!r}]'} is read."
-            )
+            matrix = self.layer if self.layer in ("X", "raw") else f"layers[{self.layer!r}]"
+            sentences.append(f"Of AnnData, {matrix} is read.")
         if self.keep:
             sentences.append(f"Only events with {' and '.join(self.keep)} are kept.")
         return [*filter(None, sentences), *self.notes]
 
     def _using(self) -> str:
-        noun = ("channel" if self.cytometry else "column") + "s" * (len(self.used) != 1)
-        return f"Using {len(self.used)} {noun}: {listed(self.markers, 60)}."
+        noun = "channel" if self.cytometry else "column"
+        return f"Using {counted(len(self.used), noun)}: {listed(self.markers, 60)}."
 
     def _left_out(self) -> str:
         by_role = defaultdict(list)
@@ -133,12 +160,13 @@ class Panel:
             )
         return f"Transform: {'; '.join(f'{formula} for {listed(of)}' for formula, of in by_formula.items())}."
 
-    def to_dict(self) -> dict[str, Any]:
-        """For JSON."""
+    def to_dict(self, *, fitted: bool = True) -> dict[str, Any]:
+        """For JSON. Without `fitted`, the bulky components of RNA counts are left out."""
         entries = [
             asdict(e) | {"aliases": list(e.aliases), "detectors": list(e.detectors)} for e in self.entries
         ]
         settings = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        settings["components"] = self.components.to_dict() if self.components and fitted else None
         return settings | {"entries": entries, "keep": list(self.keep), "notes": list(self.notes)}
 
     @classmethod
@@ -150,14 +178,22 @@ class Panel:
 
         try:
             entries = tuple(Entry(**frozen(entry)) for entry in fields["entries"])
-            panel = cls(**frozen({**fields, "entries": entries}))
+            known = {"compensated": _was_compensated(fields.get("notes", ())), **fields, "entries": entries}
+            if fields.get("components"):
+                from ammd.data.counts import GeneComponents  # Numba is slow to import
+
+                known["components"] = GeneComponents.from_dict(fields["components"])
+            panel = cls(**frozen(known))
             panel.check()
-        except (TypeError, KeyError, AttributeError) as error:
+        except InputError:
+            raise
+        except (TypeError, KeyError, AttributeError, ValueError) as error:
             raise InputError(f"The stored panel is damaged: {error!r}.") from None
         return panel
 
     def check(self) -> None:
-        faults, seen = Faults(), set()
+        faults, uses = Faults(), Counter(entry.name for entry in self.entries if entry.use)
+        faults += [f"The panel lists {name} twice." for name, count in uses.items() if count > 1]
         for entry in self.entries:
             if entry.cofactor is not None and not (entry.cofactor == 0 or 1e-6 <= entry.cofactor < math.inf):
                 faults.append(
@@ -167,9 +203,6 @@ class Panel:
                 faults.append(
                     f"The scale of {entry.name} is {entry.scale}: give a positive number up to 1e6."
                 )
-            if entry.use and entry.name in seen:
-                faults.append(f"The panel lists {entry.name} twice.")
-            seen |= {entry.name} if entry.use else set()
         if self.entries and not self.used:
             faults.append(f"No column is left to use. {self._left_out()}")
         if self.dataset is not None and self.dataset < 1:
@@ -178,3 +211,13 @@ class Panel:
             with faults.gathered():
                 parse_rule(rule)
         faults.raise_any()
+
+
+def _was_compensated(notes: Sequence[str]) -> bool | None:
+    """The panels of release 0.1.0 say it only in their notes."""
+    said = {
+        note.startswith("Compensated") or "compensated already" in note
+        for note in notes
+        if note.startswith(("Compensated with", "Not compensated"))
+    }
+    return said.pop() if len(said) == 1 else None
