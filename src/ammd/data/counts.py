@@ -31,7 +31,8 @@ class GeneComponents:
     """Everything that is fitted. No part of it has seen the groups."""
 
     genes: tuple[str, ...]
-    depth: float  # to which samples are thinned, and cells then normalised
+    total: float  # to which each cell is normalised
+    depth: float  # to which samples are thinned, as `depth_of` measures it
     variable: np.ndarray  # positions among the genes
     caps: np.ndarray
     loadings: np.ndarray  # variable genes by components, divided by each gene's spread
@@ -46,7 +47,7 @@ class GeneComponents:
 
     def normalised(self, counts: sparse.csr_array, depth: float) -> sparse.csr_array:
         """Cells of a sample of the given depth: thinned, normalised and logged."""
-        return log_normalised(thinned(counts, self.depth / depth), self.depth)
+        return log_normalised(thinned(counts, self.depth / depth), self.total)
 
     def project(self, normalised: sparse.csr_array) -> np.ndarray:
         return _capped(normalised[:, self.variable], self.caps) @ self.loadings - self.centre
@@ -63,7 +64,7 @@ class GeneComponents:
             totals = _totals(counts)
             logs.append(np.log(totals))
             states.append(
-                self.project(log_normalised(thinned(counts, self.probe_depth / totals), self.depth))
+                self.project(log_normalised(thinned(counts, self.probe_depth / totals), self.total))
             )
         return np.concatenate(logs), np.concatenate(states)
 
@@ -86,8 +87,8 @@ class GeneComponents:
         genes, loadings = tuple(stored["genes"]), loadings.reshape(len(caps), len(slopes))
         if len(variable) != len(caps) or not 0 <= variable.min() <= variable.max() < len(genes):
             raise ValueError("its variable genes are not among its genes")
-        depth, probe_depth = float(stored["depth"]), float(stored["probe_depth"])
-        return cls(genes, depth, variable.astype(np.intp), caps, loadings, centre, probe_depth, slopes)
+        total, depth, probe_depth = (float(stored[name]) for name in ("total", "depth", "probe_depth"))
+        return cls(genes, total, depth, variable.astype(np.intp), caps, loadings, centre, probe_depth, slopes)
 
 
 def fit_components(samples: Sequence[Sample], genes: Sequence[str]) -> GeneComponents:
@@ -104,7 +105,7 @@ def fit_components(samples: Sequence[Sample], genes: Sequence[str]) -> GeneCompo
     caps = (means + _MOST_SPREADS * spreads).astype(np.float32)
     loadings, centre = _principal((_capped(block[:, variable], caps) for block in pool()), spreads)
     probe_depth = _lowest([float(np.quantile(own, 0.1)) for own in totals])
-    fitted = GeneComponents(tuple(genes), depth, variable, caps, loadings, centre, probe_depth)
+    fitted = GeneComponents(tuple(genes), depth, depth, variable, caps, loadings, centre, probe_depth)
 
     probes = [fitted._probe(sample) for sample in samples]
     within = np.concatenate([np.column_stack([logs - logs.mean(), z - z.mean(axis=0)]) for logs, z in probes])

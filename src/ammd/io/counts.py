@@ -65,7 +65,7 @@ def with_components(sources: Sequence[Source], panel: Panel, wanted: list[str], 
         which = " that all files have" if len(layouts) > 1 else ""
         notes = (
             f"The values are raw counts of {len(genes):,} genes{which} (--no-counts overrides this). Samples "
-            f"are thinned to one depth, {components.depth:,.0f} counts a cell, and cells are normalised and "
+            f"are thinned to one depth, and cells are normalised to {components.total:,.0f} counts and "
             f"logged. The {len(components.variable):,} most variable genes are scaled, and reduced to "
             f"{len(components.names)} principal components.",
         )

@@ -41,7 +41,7 @@ class Events:
         self.source, self.panel, self.is_fcs = source, panel, isinstance(source, FcsSource)
         if source.n_events == 0:
             raise InputError(f"{source.name} is empty: it has no {'events' if self.is_fcs else 'rows'}.")
-        self.found = {} if panel.components else matching.found(panel.entries, source)
+        self.found = matching.found(panel.entries, source) if panel.entries and not panel.components else {}
         self.used = [self.found[name] for name in panel.markers if name in self.found]
         self.spillover, self.uncompensated_because = compensation.choose(source, panel.compensation)
         self.rules: list[tuple[filters.Rule, int]] = []

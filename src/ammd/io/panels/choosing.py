@@ -87,7 +87,7 @@ def settle(
                     set() if draft.entries or weighting == "keywords" else set(panel.markers) - settled
                 )
                 panel = _with_values(panel, every, weighting, unsettled)
-    for name, source in sources.items():
+    for name, source in sources.items() if panel.entries else ():
         with found.gathered():
             clouds.append((counts.CountCloud if panel.components else FileCloud)(source, panel, name))
     with found.gathered():
