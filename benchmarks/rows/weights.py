@@ -23,7 +23,9 @@ CRITICAL = slice(-14, -6)  # of the sorted null statistics: those around the 95t
 SOFTNESS = 0.25  # of the smoothed step from accepting to rejecting, in units of the log statistic
 MARGIN = 0.02  # above a target, within which a problem still counts as short of it
 SHORTFALL_COST = 60  # a problem that is 0.05 short counts as four
-SHRINKAGE = np.array([2e-4, 6e-4, 6e-4])  # the power that one unit of each term must earn
+# The power that one unit of each term must earn. With less, cross-validated power among the fitted problems
+# falls; with more, targets are missed.
+SHRINKAGE = np.array([1e-3, 2e-3, 2e-3])
 STEPS = 150
 
 

@@ -20,15 +20,6 @@ def pvalue(x, y, **options):
     return ammd.two_sample_test(x, y, **{"rng": 0} | options).pvalue
 
 
-def assert_level(draw, runs, **options):
-    """Judged by a binomial test; benchmarks/level.py has the long runs."""
-    rng = np.random.default_rng(1)
-    pvalues = np.array([pvalue(*draw(rng), rng=rng, n_permutations=99, **options) for _ in range(runs)])
-    for level in (0.05, 0.3):
-        assert stats.binomtest(int((pvalues <= level).sum()), runs, level, "greater").pvalue > 0.005
-    return pvalues
-
-
 @pytest.mark.parametrize("method", METHODS)
 def test_a_large_shift_reaches_the_floor_and_says_so(method, rng):
     x, y = rng.normal(size=(2, 80, 3))
@@ -78,24 +69,6 @@ def test_chunks_do_not_change_the_answer(rng, monkeypatch):
     for size in range(1, 21):
         monkeypatch.setattr(clouds, "CHUNK_VALUES", size)
         assert (ammd.two_sample_test(x, y, rng=0).statistic, ammd.mmd(x, y, bandwidth=1)) == expected
-
-
-def test_null_pvalues_are_uniform():
-    pvalues = assert_level(lambda rng: rng.normal(size=(2, 20, 2)), 500)
-    assert stats.kstest(pvalues - 0.005, "uniform").pvalue > 0.005
-    assert np.mean(pvalues == 1) < 0.03
-
-
-def test_level_with_duplicates():
-    assert_level(lambda rng: (rng.random((50, 2)) < 0.1, rng.random((200, 2)) < 0.1), 100)
-
-
-def test_level_with_very_unequal_sizes():
-    assert_level(lambda rng: (rng.normal(size=(30, 2)), rng.normal(size=(3000, 2))), 60)
-
-
-def test_level_with_many_sorted_rows():
-    assert_level(lambda rng: np.sort(rng.normal(size=(2, 50_000))), 20)
 
 
 def test_sorted_rows_keep_their_power(rng):

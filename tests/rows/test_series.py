@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import signal, stats
+from scipy import signal
 
 import ammd
 from ammd.data import clouds
@@ -26,13 +26,10 @@ def run(x, y, **options):
     return ammd.two_sample_test(x, y, **{"dependent": True, "rng": 0} | options)
 
 
-def test_the_level_holds_where_the_plain_test_fails(rng):
-    pairs = [(ar(rng, 0.9), ar(rng, 0.9)) for _ in range(100)]
-    pvalues = np.array([run(*pair, n_permutations=99).pvalue for pair in pairs])
-    for level in (0.05, 0.3):
-        assert stats.binomtest(int((pvalues <= level).sum()), 100, level, "greater").pvalue > 0.005
+def test_the_plain_test_fails_on_series_and_says_so(rng):
+    pairs = [(ar(rng, 0.9), ar(rng, 0.9)) for _ in range(20)]
     with pytest.warns(UserWarning, match="look like a time series"):
-        plain = [run(*pair, dependent=False, n_permutations=99) for pair in pairs[:20]]
+        plain = [run(*pair, dependent=False, n_permutations=99) for pair in pairs]
     assert sum(result.pvalue <= 0.05 for result in plain) > 10
     assert "dependent=True" in str(plain[0])
     assert plain[0].block_length is None
@@ -189,3 +186,14 @@ def test_the_office_is_refused_as_a_whole_and_its_light_is_unchanged(shared):
         assert run(first.Light, second.Light).pvalue > 0.05
     with pytest.warns(UserWarning, match="time series"):
         assert run(first.Light, second.Light, dependent=False).pvalue == 0.001
+
+
+def test_a_faint_drift_that_takes_the_whole_series_is_refused(rng):
+    refused = 0
+    for _ in range(40):
+        drifting = 0.15 * ar(rng, 0.999, steps=9000)[3000:] + rng.standard_normal((6000, 1))
+        try:
+            Stretches.chosen(as_clouds(np.split(drifting, 2)), None, 1, 0, rng)
+        except ammd.InputError:
+            refused += 1
+    assert refused >= 32

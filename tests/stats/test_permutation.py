@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from ammd.stats.multiplicity import holm
-from ammd.stats.permutation import adjusted_pvalues, pvalue, relabel
+from ammd.stats.permutation import adjusted_pvalues, flip_signs, pvalue, relabel
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 1)), min_size=1, max_size=7))
@@ -63,3 +64,20 @@ def test_step_down_follows_its_definition(rng):
 
 def test_holm():
     np.testing.assert_allclose(holm(np.array([0.01, 0.04, 0.03, 0.005])), [0.03, 0.06, 0.06, 0.02])
+
+
+def test_few_sign_flips_are_all_listed(rng):
+    flips = flip_signs(5, n_permutations=99, rng=rng)
+    assert flips.enumerated
+    assert (flips.observed == 1).all()
+    assert len(np.unique(flips.draws, axis=0)) == 32
+
+
+def test_relabellings_are_not_held(rng):
+    tracemalloc.start()
+    relabellings = relabel(np.arange(100) % 2, n_permutations=200_000, rng=rng)
+    firsts = relabellings.evaluate(lambda orders: orders[:, 0] % 2 == 0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6  # all the orders would take 80 MB
+    assert firsts.mean() == pytest.approx(0.5, abs=0.01)

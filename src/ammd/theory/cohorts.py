@@ -18,7 +18,7 @@ from ammd.parallel import single_threaded_blas
 from ammd.rows.result import TestResult
 from ammd.stats.chisquare import crossing
 from ammd.stats.splitting import WALKERS, relabelled_tail, tail_chance
-from ammd.theory.plan import TAILS, Plan, Rehearsal, check_goal, finish
+from ammd.theory.plan import TAILS, Plan, Subsampling, check_goal, finish
 from ammd.words import ALPHA
 
 _DEEPEST = 1e-20
@@ -86,7 +86,7 @@ def plan_subjects(study: Study, *, power: float = 0.8, alpha: float = ALPHA, rng
 
     strengths = np.array([noncentrality(chance) for chance in TAILS]) / size
     plan = Plan(power, alpha, "subjects in all", size, study.pvalue, curve, strengths)
-    return finish(plan, lambda: Rehearsal(lambda n: cohort.rejects(n, alpha), size, int(0.6 * size)))
+    return finish(plan, lambda: Subsampling(lambda n: cohort.rejects(n, alpha), size, int(0.6 * size)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,7 +32,7 @@ class Curve(Protocol):
         """The power, where the noncentrality is in proportion to size times strength."""
 
 
-class Rehearsal(NamedTuple):
+class Subsampling(NamedTuple):
     """The real test, run on random parts of the pilot."""
 
     rejects: Callable[[int], bool]  # at that size
@@ -113,44 +113,45 @@ def check_goal(power: float, alpha: float) -> None:
         raise InputError(f"power must be above alpha ({alpha:g}) and at most 0.99, not {power!r}.")
 
 
-def finish(plan: Plan, rehearse: Callable[[], Rehearsal]) -> Plan:
+def finish(plan: Plan, make_subsampling: Callable[[], Subsampling]) -> Plan:
     """Promise nothing from a pilot without a difference, and check the law where the pilot is ample."""
     if plan.pilot_pvalue > ALPHA:
         return replace(plan, _strengths=plan._strengths * [0, 0, 1])
     if plan.n is None or plan.n > 0.6 * plan.pilot_size:
         return plan
     weak, usual, strong = plan._strengths
-    correction, doubt = _rehearse(plan._curve, usual, min(plan.power, 0.85), rehearse())
+    correction, doubt = _correction(plan._curve, usual, min(plan.power, 0.85), make_subsampling())
     down, up = np.hypot(np.log([usual / max(weak, 1e-300), strong / usual]), doubt)
     return replace(plan, _strengths=usual * np.exp(correction + np.array([-down, 0, up])))
 
 
-def _rehearse(curve: Curve, strength: float, power: float, rehearsal: Rehearsal) -> tuple[float, float]:
+def _correction(curve: Curve, strength: float, power: float, subsampling: Subsampling) -> tuple[float, float]:
     """The logarithm of the factor on the strength that fits the real test, and its margin of error.
 
     Each trial is run at the size that is now thought to give the power, and updates a posterior.
     """
-    belief, spent = (1 + (_CORRECTIONS / 0.3) ** 2) ** -0.75, 0
-    for trial in range(_TRIALS if rehearsal.most >= curve.least else 0):
+    posterior, spent = (1 + (_CORRECTIONS / 0.3) ** 2) ** -0.75, 0
+    for trial in range(_TRIALS if subsampling.most >= curve.least else 0):
         searching = trial < _SEARCHING_TRIALS
         size = (
-            _needed(curve, strength * np.exp(_quantiles(belief)[1]), 0.5 if searching else power) or _LARGEST
+            _needed(curve, strength * np.exp(_quantiles(posterior)[1]), 0.5 if searching else power)
+            or _LARGEST
         )
-        if not searching and (size > 2 * rehearsal.most or spent > rehearsal.budget):
+        if not searching and (size > 2 * subsampling.most or spent > subsampling.budget):
             break
-        size = min(size, rehearsal.most)
+        size = min(size, subsampling.most)
         # Parts of one pilot vary less than new samples would.
         probits = np.interp(curve(size, strength * np.exp(_CORRECTIONS)), _CHANCE, _PROBIT)
-        chances = np.interp(probits / np.sqrt(1 - size / rehearsal.available), _PROBIT, _CHANCE)
-        belief, spent = belief * (chances if rehearsal.rejects(size) else 1 - chances), spent + size
+        chances = np.interp(probits / np.sqrt(1 - size / subsampling.available), _PROBIT, _CHANCE)
+        posterior, spent = posterior * (chances if subsampling.rejects(size) else 1 - chances), spent + size
     if not spent:
         return 0, 0
-    low, middle, _ = _quantiles(belief)
+    low, middle, _ = _quantiles(posterior)
     return middle, middle - low
 
 
-def _quantiles(belief: np.ndarray) -> np.ndarray:
-    return np.interp(TAILS, np.cumsum(belief) / belief.sum(), _CORRECTIONS)
+def _quantiles(posterior: np.ndarray) -> np.ndarray:
+    return np.interp(TAILS, np.cumsum(posterior) / posterior.sum(), _CORRECTIONS)
 
 
 def _needed(curve: Curve, strength: float, power: float) -> int | None:

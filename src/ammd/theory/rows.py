@@ -17,14 +17,14 @@ from ammd.rows.preparation import prepare
 from ammd.rows.samples import two_sample_test
 from ammd.rows.scores import ScoreSet
 from ammd.rows.settings import CLASSICAL, Settings
-from ammd.theory.plan import TAILS, Plan, Rehearsal, check_goal, finish
+from ammd.theory.plan import TAILS, Plan, Subsampling, check_goal, finish
 from ammd.words import ALPHA
 
 _SIGNALS = np.r_[0, 2 ** np.arange(-11, 7, 0.5)]  # squared multiples of the pilot's debiased contrast
 _DRAWS = 800
 _LEAST_SIGNAL = 0.02
-_HELD_VALUES = 1 << 23  # of each sample, for the rehearsal
-_REHEARSED_VALUES = 1 << 23
+_HELD_VALUES = 1 << 23  # of each sample, for subsampling
+_SUBSAMPLED_VALUES = 1 << 23
 
 
 class _Curve(NamedTuple):
@@ -86,7 +86,7 @@ def plan_rows(
     least = next(n for n in count(2) if math.comb(2 * n, n) * alpha >= 2)
     curve = _Curve(least, np.maximum.accumulate(powers))
     plan = Plan(power, alpha, "rows in each sample", round(size), pilot.pvalue, curve, signals / size)
-    return finish(plan, lambda: _rehearsal(clouds, alpha, options, rng))
+    return finish(plan, lambda: _subsampling(clouds, alpha, options, rng))
 
 
 def _simulate(fused: Fused, n_draws: int, rng: np.random.Generator) -> np.ndarray:
@@ -115,9 +115,9 @@ def _signal_shares(scores: ScoreSet, energies: np.ndarray, usual: np.ndarray) ->
     return shares
 
 
-def _rehearsal(
+def _subsampling(
     clouds: list[Cloud], alpha: float, options: dict[str, Any], rng: np.random.Generator
-) -> Rehearsal:
+) -> Subsampling:
     width = clouds[0].n_columns
     held = [ArrayCloud(cloud.draw(_HELD_VALUES // width, rng), cloud.name, cloud.columns) for cloud in clouds]
     options = options | {"n_permutations": math.ceil(10 / alpha) - 1, "rng": rng}
@@ -129,4 +129,4 @@ def _rehearsal(
     sizes = [cloud.n_rows for cloud in held]
     available = round(2 / sum(1 / size for size in sizes))
     most = min(int(0.6 * available), *sizes, 50_000)
-    return Rehearsal(rejects, available, most, _REHEARSED_VALUES / max(width, 8))
+    return Subsampling(rejects, available, most, _SUBSAMPLED_VALUES / max(width, 8))

@@ -1,6 +1,6 @@
 """The families of features of the default test. To add one, write its file and list it here."""
 
-from ammd.rows.families import affinities, columns, correlations, moments, rare_clusters, tails, wide_shift
+from ammd.rows.families import affinities, columns, correlations, moments, rare_clusters, tails
 from ammd.rows.families.base import Family
 
 FAMILIES: dict[str, type[Family]] = {
@@ -11,5 +11,4 @@ FAMILIES: dict[str, type[Family]] = {
     "correlations": correlations.Correlations,
     "rare clusters": rare_clusters.RareClusters,
     "tails": tails.Tails,
-    "wide shift": wide_shift.WideShift,
 }

@@ -1,8 +1,7 @@
 """Changes in density near the references, seen by the anisotropic kernel at several widths."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -13,34 +12,17 @@ from ammd.geometry.scaling import Scaler
 from ammd.geometry.whitening import band_pass_whitener, inverse_spreads, smooth_whitener
 from ammd.kernel.compiled import embed, unit_sums
 from ammd.kernel.definition import Kernel
-from ammd.rows.families.base import N_REFERENCES, Pool
+from ammd.rows.families.base import Pool
 from ammd.rows.scores import Score, one_by_one
 
 _NEIGHBOURS = 0.04  # the share of the pool that shapes each covariance
 _NEIGHBOURS_PER_COLUMN = 4
 _SHUFFLES = 4
-
-
-class _Width(NamedTuple):
-    share: float  # of the pool, within one bandwidth of a reference
-    n_references: int  # wide kernels overlap, so fewer of them are enough
-    ridge: float
-    whitener: Callable[[np.ndarray, float], np.ndarray] = smooth_whitener
-
-
-_NARROWEST = 0.012  # the first band's share; so small a neighbourhood is scored on its own, not with the rest
-_WIDTHS = _Width(0.04, N_REFERENCES, 0.015), _Width(0.14, 64, 0.15), _Width(0.4, 64, 0.015)
-# On a line, a wide kernel's leading component is only the centre, which has a score of its own.
-_LINE_WIDTHS = (
-    _Width(0.04, N_REFERENCES, 0.1),
-    _Width(0.28, 64, 0.05, band_pass_whitener),
-    _Width(0.4, 64, 0.005, band_pass_whitener),
-)
+# The share of the pool within one bandwidth of a reference, in each band.
+_REACHES = 0.012, 0.04, 0.28
+_FINE_RIDGE, _BROAD_RIDGE = 0.015, 0.05
+_BROAD_REFERENCES = 64  # wide kernels overlap, so fewer of them are enough
 _DEPENDENCE_BAND = 1
-
-
-def _widths(n_columns: int) -> tuple[_Width, ...]:
-    return _LINE_WIDTHS if n_columns == 1 else _WIDTHS
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +42,7 @@ class Affinities:
             pool.rows.local[pool.references],
             Scaler.identity(width),
             neighbours=max(_NEIGHBOURS, _NEIGHBOURS_PER_COLUMN * width / size),
-            reaches=[_NARROWEST, *(each.share for each in _widths(width))],
+            reaches=_REACHES,
         )
         dependence = np.zeros(len(kernel))
         if width > 1:
@@ -74,21 +56,19 @@ class Affinities:
 
     def scores(self, centred: np.ndarray) -> list[Score]:
         """One for each band, in order, and then one for dependence."""
-        count, n_columns = self.kernel.references.shape
-        bands = np.arange(centred.shape[1]).reshape(-1, count)
+        narrow, fine, broad = np.arange(centred.shape[1]).reshape(len(_REACHES), -1)
+        broad = broad[:_BROAD_REFERENCES]
+        whiten_fine = smooth_whitener(centred[:, fine], _FINE_RIDGE)
+        # A wide kernel's leading component is only the centre, which has a score of its own.
+        whiten_broad = band_pass_whitener(centred[:, broad], _BROAD_RIDGE)
         scores = [
-            Score("a few small neighbourhoods", *one_by_one(centred, bands[0]), chance=1 / max(count, 2))
+            Score("a few small neighbourhoods", *one_by_one(centred, narrow), chance=1 / max(len(narrow), 2)),
+            Score(f"neighbourhoods that hold {_REACHES[1]:.0%} of the rows", fine[None], whiten_fine[None]),
+            Score(f"neighbourhoods that hold {_REACHES[2]:.0%} of the rows", broad[None], whiten_broad[None]),
         ]
-        for band, width in zip(bands[1:], _widths(n_columns), strict=True):
-            inputs = band[: width.n_references]
-            matrix = width.whitener(centred[:, inputs], width.ridge)
-            scores.append(
-                Score(f"neighbourhoods that hold {width.share:.0%} of the rows", inputs[None], matrix[None])
-            )
         if self.dependence.any():
             # Structure in the pool that its columns alone do not explain may all be one sample's.
-            inputs, matrix = bands[_DEPENDENCE_BAND], scores[_DEPENDENCE_BAND].matrices[0]
-            direction = matrix @ (self.dependence @ matrix)[:, None]
-            direction *= inverse_spreads(centred[:, inputs] @ direction)
-            scores.append(Score("the dependence between columns", inputs[None], direction[None]))
+            direction = whiten_fine @ (self.dependence @ whiten_fine)[:, None]
+            direction *= inverse_spreads(centred[:, fine] @ direction)
+            scores.append(Score("the dependence between columns", fine[None], direction[None]))
         return scores

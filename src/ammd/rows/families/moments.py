@@ -7,7 +7,7 @@ import numpy as np
 
 from ammd.geometry.coordinates import Rows
 from ammd.geometry.mixture import GaussianMixture, one_gaussian
-from ammd.geometry.whitening import inverse_spreads, whitener
+from ammd.geometry.whitening import whitener
 from ammd.jit import jit
 from ammd.rows.families.base import Pool
 from ammd.rows.scores import Score
@@ -88,31 +88,24 @@ class Clusters(_Moments):
 
     def scores(self, centred: np.ndarray) -> list[Score]:
         inputs, (share, centre, size, shape) = self._whitened(centred)
-        count, width = self.mixture.means.shape
-        every, (motions, swelling) = inputs.reshape(1, -1), self._common_motions(inputs.shape[1])
+        motions = self._common_motions(inputs.shape[1])
         moved = centred @ motions
         covariance = moved.T @ moved / len(centred)
         motions = motions @ whitener(covariance, 1e-3 * np.diag(covariance) + 1e-8)
         scores = [
-            Score("the shares of clusters", inputs, share),
-            Score("the centres of clusters", inputs, centre),
-            Score("the size of one cluster", inputs, size, chance=1 / count),
-            Score("a shift common to all clusters", every, motions[None, :, :width]),
-            Score("a stretch common to all clusters", every, motions[None]),
-            Score("the size of all clusters", every, (swelling * inverse_spreads(centred @ swelling))[None]),
+            Score("the shares or centres of clusters", inputs, np.concatenate([share, centre], axis=2)),
+            Score("a shift or stretch common to all clusters", inputs.reshape(1, -1), motions[None]),
+            Score("the shapes of clusters", inputs, np.concatenate([size, shape], axis=2)),
         ]
-        if shape.size:
-            scores.append(Score("the shapes of clusters", inputs, np.concatenate([size, shape], axis=2)))
         return [score._replace(trust=self.trust) for score in scores]
 
-    def _common_motions(self, n_moments: int) -> list[np.ndarray]:
-        """From the sums to the likelihood's slopes as all components shift and stretch apart, and swell."""
+    def _common_motions(self, n_moments: int) -> np.ndarray:
+        """From the sums to the likelihood's slopes, as all components shift or stretch along each column."""
         count, width = self.mixture.means.shape
-        matrix = np.zeros((count, n_moments, 2 * width + 1))
+        matrix = np.zeros((count, n_moments, 2 * width))
         matrix[:, 1 : 1 + width, :width] = self.roots
-        matrix[:, 1 : 1 + width, width:-1] = self.roots * self.mixture.means[:, None, :]
-        matrix[:, 1 + width, -1] = 1
-        return np.split(matrix.reshape(count * n_moments, -1), [2 * width], axis=1)
+        matrix[:, 1 : 1 + width, width:] = self.roots * self.mixture.means[:, None, :]
+        return matrix.reshape(count * n_moments, -1)
 
 
 def _inverse_roots(mixture: GaussianMixture) -> np.ndarray:
