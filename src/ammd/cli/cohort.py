@@ -7,8 +7,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ammd.cli.console import note, progress_bars, say, say_json, warn
-from ammd.cli.options import Json, Permutations, Sample, Seed, with_read_options
-from ammd.words import near_one, percent
+from ammd.cli.options import Json, Permutations, Sample, Seed, Sheet, with_read_options
+from ammd.errors import InputError
+from ammd.words import joined, near_one, percent
 
 
 def _design(*names: str, help: str, metavar: str = "COL") -> Any:
@@ -42,10 +43,40 @@ def compare(
     ],
     out: Out,
     sample: Sample = None,
-    group: Annotated[str | None, _design(help="Column of groups, or of a continuous outcome.")] = None,
-    case: Annotated[str | None, _design(metavar="GROUP", help="The group to set against the rest.")] = None,
-    subject: Annotated[str | None, _design(help="Column that says whose each sample is, or 'none'.")] = None,
-    batch: Annotated[str | None, _design(help="Column of batches; groups are compared within them.")] = None,
+    sheet: Sheet = None,
+    group: Annotated[list[str] | None, _design(help="Column of groups, or of a continuous outcome.")] = None,
+    case: Annotated[
+        list[str] | None, _design(metavar="GROUP", help="The group to set against the rest.")
+    ] = None,
+    against: Annotated[
+        list[str] | None, _design(metavar="GROUP", help="Set the case against this group alone.")
+    ] = None,
+    formula: Annotated[
+        list[str] | None, _design(metavar="TERMS", help="In place of --group: such as 'arm * visit + age'.")
+    ] = None,
+    test: Annotated[
+        list[str] | None, _design(metavar="TERM", help="The formula's term to test, such as 'arm:visit'.")
+    ] = None,
+    duration: Annotated[
+        list[str] | None, _design(help="Survival: column of times to the event or to censoring.")
+    ] = None,
+    event: Annotated[
+        list[str] | None, _design(help="Survival: column with 1 for the event and 0 for censoring.")
+    ] = None,
+    subset: Annotated[
+        list[str] | None, _design(metavar="RULE", help="Test only samples such as 'visit == 2'. Repeatable.")
+    ] = None,
+    subject: Annotated[
+        list[str] | None, _design(help="Column that says whose each sample is, or 'none'.")
+    ] = None,
+    batch: Annotated[
+        list[str] | None, _design(help="Column of batches, or 'none'. Groups are compared within them.")
+    ] = None,
+    no_align: Annotated[bool, _design("--no-align", help="Do not align the markers across batches.")] = False,
+    reference_samples: Annotated[
+        list[str] | None,
+        _design(metavar="RULE", help="Align by these samples: a yes-or-no column, or 'type == bridge'."),
+    ] = None,
     covariate: Annotated[list[str] | None, _design(help="Column to adjust for. Repeatable.")] = None,
     copies: Annotated[
         bool, Option("--copies", help="Also write copies of the files, with each cell's witness and region.")
@@ -70,11 +101,20 @@ def compare(
         analysis = cohort.compare(
             data,
             sample=sample,
-            group=group,
-            subject=subject,
-            batch=batch,
+            sheet=sheet,
+            group=_one("--group", group, "For several columns, use --formula or --covariate."),
+            case=_one("--case", case),
+            against=_one("--against", against),
+            formula=_one("--formula", formula),
+            test=_one("--test", test),
+            duration=_one("--duration", duration),
+            event=_one("--event", event),
+            subset=subset,
+            subject=_one("--subject", subject),
+            batch=_one("--batch", batch, "Give the others as --covariate."),
+            align=not no_align,
+            reference_samples=_one("--reference-samples", reference_samples),
             covariates=covariate,
-            case=case,
             out=out,
             copies=copies,
             n_references=references,
@@ -87,6 +127,15 @@ def compare(
             **read,
         )
     _show(analysis, out)
+
+
+def _one(flag: str, values: list[str] | None, advice: str = "") -> str | None:
+    """A flag's value. The parser alone would keep the last of several, and drop the others unsaid."""
+    if values and len(set(values)) > 1:
+        raise InputError(
+            f"{flag} takes one value, but was given {joined(map(repr, values))}. {advice}".strip()
+        )
+    return values[0] if values else None
 
 
 def _show(analysis: Any, out: Path) -> None:

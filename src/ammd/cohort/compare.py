@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ammd.cohort.alignment import align_batches
 from ammd.cohort.embedding import Cache
 from ammd.cohort.fitting import Recipe
 from ammd.cohort.formula import read_design
@@ -45,6 +46,8 @@ def compare_groups(
     formula: str | None = None,
     test: str | None = None,
     subset: Any = None,
+    align: bool = True,
+    reference_samples: Any = None,
     kinds: Mapping[str, str] | None = None,
     n_references: int | None = None,
     references: Any = None,
@@ -71,7 +74,7 @@ def compare_groups(
     subjects : one label for each cloud
         Needed where a subject gives several clouds: paired, repeated or mixed designs.
     batches : one label for each cloud
-        Labels are permuted within batches.
+        Each marker is aligned across the batches, and labels are permuted within them.
     covariates : DataFrame, dict of columns or array, with a row for each cloud
         Discrete ones act as batches do, and continuous ones are regressed out.
     case : the group in which the witness is positive
@@ -83,6 +86,9 @@ def compare_groups(
         It is adjusted for every other term that does not contain it.
     subset : True or False for each cloud
         Only these are tested. All are embedded and mapped.
+    align : False leaves the batches as they are. They are also left where `features` are compared.
+    reference_samples : True for each cloud that is an aliquot of one specimen, run in every batch
+        The batches are aligned by these alone, and they are not tested.
     kinds : "number" or "category" for named columns, such as doses, that could be either
     n_references : by default up to 256, and fewer for few cells
     references, covariances : your own, as in `mean_affinity`; or only the references
@@ -116,8 +122,17 @@ def compare_groups(
     keyed, wrapped = isinstance(clouds, Mapping), _at_least_two(clouds)
     names = [cloud.name for cloud in wrapped]
     named = keyed or names != [f"cloud {index}" for index in range(len(names))]
+    reader = Reader(names, named, kinds or {})
+    if reference_samples is not None:
+        if batches is None:
+            raise InputError("Reference samples align batches, but no batches were given.")
+        reference_samples = reader.mask("reference_samples", reference_samples)
+    if subset is not None:
+        subset = reader.mask("subset", subset)
+    if reference_samples is not None and (groups is not None or formula is not None):
+        subset = ~reference_samples if subset is None else subset & ~reference_samples
     labels = read_design(
-        Reader(names, named, kinds or {}),
+        reader,
         design,
         formula,
         test,
@@ -143,6 +158,9 @@ def compare_groups(
         laid_out = None
     if laid_out is not None and laid_out.testable:
         refuse_twins(list(compress(wrapped, labels.tested)), labels.subjects[labels.tested])
+    alignment = None
+    if align and labels.batches is not None and mapping is None:
+        wrapped, alignment = align_batches(wrapped, labels.table["batch"], reference_samples, progress)
     embedded = embed_cohort(
         wrapped,
         recipe,
@@ -157,7 +175,7 @@ def compare_groups(
     )
     seed, tree = int(rng.integers(1 << 63)), Tree.of(embedded.kernel)
     settings = {"n_references": len(embedded.kernel), "n_permutations": int(n_permutations)}
-    return Study(settings, labels, counts, keyed, embedded, tree, laid_out, position, seed)
+    return Study(settings, labels, counts, keyed, embedded, tree, laid_out, position, seed, alignment)
 
 
 @single_threaded_blas()

@@ -77,6 +77,12 @@ class Reader(NamedTuple):
             Factor(name, read.values, ()) if read.kind == Kind.NUMBER else Factor(name, *encode(read.values))
         )
 
+    def mask(self, name: str, given: Any) -> np.ndarray:
+        values = column(given, self.names, self.keyed, name)
+        if values.dtype != bool:
+            raise InputError(f"{name}= takes True or False for each cloud.")
+        return values
+
 
 @dataclass(frozen=True, eq=False)
 class Labels:
@@ -109,7 +115,7 @@ class Labels:
         covariates: Any = None,
         *,
         events: Any = None,
-        subset: Any = None,
+        subset: np.ndarray | None = None,
     ) -> Labels:
         """Labels for testing groups, a continuous outcome or, with `events`, survival."""
         factors = []
@@ -130,7 +136,7 @@ class Labels:
         batches: Any,
         *,
         events: Any = None,
-        subset: Any = None,
+        subset: np.ndarray | None = None,
     ) -> Labels:
         """Labels for testing the first of the `factors`, or its interaction with the others."""
         if not factors:
@@ -146,7 +152,7 @@ class Labels:
         known = [factor.known for factor in (*factors, *covariates, *roles.values())]
         known += [np.isfinite(columns).all(axis=1) for columns in terms.values()]
         complete = np.all([np.ones(len(names), bool), *known], axis=0)
-        chosen = np.ones(len(names), bool) if subset is None else _mask(subset, reader)
+        chosen = np.ones(len(names), bool) if subset is None else subset
         tested = complete & chosen
 
         shown = {"group": factors[0]} if factors else {}
@@ -330,13 +336,6 @@ def _happened(events: Factor, tested: np.ndarray) -> np.ndarray:
     if not happened[tested].any():
         raise InputError("Every time is censored, so there is no event to explain.")
     return happened
-
-
-def _mask(subset: Any, reader: Reader) -> np.ndarray:
-    values = column(subset, reader.names, reader.keyed, "subset")
-    if values.dtype != bool:
-        raise InputError("subset= takes True or False for each cloud.")
-    return values
 
 
 def _checked(factor: Factor, tested: np.ndarray) -> Factor:

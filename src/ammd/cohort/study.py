@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ammd.cohort import confounds, contrasts, validation
+from ammd.cohort import contrasts, validation
+from ammd.cohort.alignment import AlignedBatches
+from ammd.cohort.confounds import Confound, find_confounds
 from ammd.cohort.design import Design
 from ammd.cohort.embedding import noise_squares
 from ammd.cohort.fitting import SHARES
 from ammd.cohort.grouptest import Evidence, weigh_evidence
+from ammd.cohort.histograms import MarkerHistograms, even_edges
 from ammd.cohort.kernel import EmbeddedCohort
 from ammd.cohort.labels import Labels
 from ammd.cohort.learning import Rule, choose_floor, features, learn
@@ -23,11 +26,14 @@ from ammd.cohort.model import CohortModel
 from ammd.cohort.network import Spacing, build_network
 from ammd.cohort.regions import Regions, plain_regions, tested_regions
 from ammd.cohort.results import Cells, GroupTest, Network, Validation
+from ammd.cohort.stains import MarkerFault, find_marker_faults
+from ammd.cohort.survival import curves_by_risk
 from ammd.cohort.tree import Tree
 from ammd.errors import InputError
 from ammd.kernel.compiled import affinities, weighted_affinities
 from ammd.parallel import single_threaded_blas
 from ammd.wording import study as wording
+from ammd.wording import technical
 from ammd.wording.design import describe_design, sides, untested_note
 
 
@@ -44,6 +50,7 @@ class Study:
     design: Design | None
     _case: int
     _seed: int  # for the parts that come later, so that the order of asking changes nothing
+    alignment: AlignedBatches | None = None  # how the batches were aligned, if they were
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -231,16 +238,46 @@ class Study:
         incomparable = [level for level, fine in zip(self.levels, comparable, strict=False) if not fine]
         notes = wording.notes(self, incomparable, bool(self.labels.categories or self.labels.quantities))
         mapping = self._survey.atlas.features
-        return (*untested_note(self.labels), *notes, *([mapping.note] if mapping else []))
+        checks = [*technical.fault_warnings(self.marker_faults), *technical.alignment_note(self.alignment)]
+        return (*untested_note(self.labels), *checks, *notes, *([mapping.note] if mapping else []))
 
     @property
     def method(self) -> str:
         """A methods paragraph."""
         return wording.method(self)
 
+    @cached_property
+    def survival(self) -> pd.DataFrame | None:
+        """Kaplan-Meier curves of the subjects with high and with low held-out risk."""
+        labels = self.labels
+        if labels.events is None or labels.groups is None or self.validation is None:
+            return None
+        risks = self.validation.predictions.to_numpy()
+        return curves_by_risk(risks, labels.groups, labels.events, labels.subjects)
+
+    @cached_property
+    def marker_histograms(self) -> MarkerHistograms:
+        """Each marker's histogram in each sample, as analysed."""
+        cells = self._survey.pool.first_cells
+        return MarkerHistograms.of(cells, even_edges(cells))
+
+    @cached_property
+    @single_threaded_blas()
+    def marker_faults(self) -> list[MarkerFault]:
+        """The samples in which a stain seems to have failed, or two channels to be swapped."""
+        groups = self.labels.groups if self.levels else None
+        return find_marker_faults(self._survey.pool.first_cells, self.names, self.markers, groups)
+
+    @single_threaded_blas()
+    def confounds(self, facts: Mapping[str, Sequence[Any]]) -> list[Confound]:
+        """Which facts, such as each sample's date, go with the group, and which markers shift with them."""
+        if self.design is None or not self.design.testable:
+            return []
+        return find_confounds(self.design, facts, self._survey.pool.first_cells, self.markers, self._rng())
+
     def follows_group(self, facts: Mapping[str, Sequence[Any]]) -> list[str]:
-        """Warnings for facts, such as each sample's acquisition date, that go with the group."""
-        return confounds.follows_group(self.labels, facts, self._rng())
+        """`confounds`, as warnings."""
+        return technical.confound_warnings(self.confounds(facts), self.labels)
 
     def plot(self, kind: str | None = None, **options: Any) -> Any:
         """A Matplotlib figure; see `ammd.plot.plot_study` for the kinds."""

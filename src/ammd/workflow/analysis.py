@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -16,12 +16,14 @@ from ammd import __version__
 from ammd.io import annotate_anndata
 from ammd.io.model import MODEL_NAME
 from ammd.io.outputs import csv_text, json_text, results_folder
+from ammd.wording import technical
 from ammd.wording.answer import Answer, study_answer
 from ammd.workflow import flags
 from ammd.workflow.copies import write_copies
 from ammd.workflow.model import save_model
 
 if TYPE_CHECKING:
+    from ammd.cohort.confounds import Confound
     from ammd.cohort.passes import Progress
     from ammd.cohort.study import Study
     from ammd.io import Cohort
@@ -46,8 +48,7 @@ class Analysis:
     source: Path | None  # None for data in memory
     sample_column: str | None
     seed: int | None
-    confounding: list[str]
-    unstated_subjects: list[str]
+    confounds: list[Confound]
     suspect_regions: dict[int, str]
     simulated: bool = False
 
@@ -57,17 +58,19 @@ class Analysis:
     @cached_property
     def answer(self) -> Answer:
         """The result in plain words."""
-        return study_answer(
+        answer = study_answer(
             self.study,
             column=self._group_column,
             unused=flags.possible_groups(self.cohort),
-            confounded=bool(self.confounding),
+            confounded=False,
             suspect=self.suspect_regions,
         )
+        answer = replace(answer, notes=[note for note in answer.notes if note not in self.flags])
+        return technical.led_by_confounds(answer, self.confounds, self.study.labels)
 
     @property
     def _group_column(self) -> str:
-        return str(getattr(self.cohort.groups, "name", ""))
+        return self.study.labels.name
 
     @property
     def pvalue(self) -> float | None:
@@ -83,8 +86,8 @@ class Analysis:
         """What to check before trusting the answer, gravest first."""
         suspects = flags.region_warnings(self.study, self.suspect_regions)
         return [
-            *self.confounding,
-            *self.unstated_subjects,
+            *technical.confound_warnings(self.confounds, self.study.labels),
+            *technical.fault_warnings(self.study.marker_faults),
             *suspects,
             *flags.file_warnings(self.cohort.clouds),
         ]

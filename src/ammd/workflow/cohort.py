@@ -14,8 +14,10 @@ from ammd.cohort.passes import map_clouds
 from ammd.errors import InputError
 from ammd.io import open_cohort
 from ammd.io.opening import is_path
+from ammd.io.options import as_list
 from ammd.workflow import flags
 from ammd.workflow.analysis import Analysis, destination
+from ammd.workflow.question import Question
 
 if TYPE_CHECKING:
     from ammd.cohort.passes import Progress
@@ -28,11 +30,20 @@ def compare(
     data: Any,
     *,
     sample: str | None = None,
+    sheet: str | PathLike[str] | None = None,
     group: str | None = None,
     subject: str | None = None,
     batch: str | None = None,
     covariates: Sequence[str] | None = None,
     case: str | None = None,
+    against: str | None = None,
+    formula: str | None = None,
+    test: str | None = None,
+    duration: str | None = None,
+    event: str | None = None,
+    subset: str | Sequence[str] | None = None,
+    align: bool = True,
+    reference_samples: str | None = None,
     out: str | PathLike[str] | None = None,
     copies: bool = False,
     n_references: int | None = None,
@@ -53,7 +64,19 @@ def compare(
         It is never modified: `Analysis.annotate` puts the results into an AnnData.
     sample, group, subject, batch, covariates
         Columns of the sheet, the table or `obs`. Without `group` there is a map and clusters, but no test.
-    case, n_references, n_permutations, rng, cache, device, progress
+    sheet
+        A sample sheet to join to a folder, a long table or an AnnData.
+    against
+        Compare the `case` group with this one alone, as `Study.contrast` does.
+    formula, test
+        Terms in the sheet's columns, in place of `group`, and the one to test.
+    duration, event
+        The columns of a survival study, in place of `group`.
+    subset
+        Rules on the sheet's columns, such as "visit == 2". Only the samples that pass are tested.
+    reference_samples
+        A yes-or-no column, or a rule, that marks the samples by which to align the batches.
+    case, align, n_references, n_permutations, rng, cache, device, progress
         As in `compare_groups`.
     out, copies
         Where to save the results, as `Analysis.save` does. The folder is checked before the work starts.
@@ -67,13 +90,26 @@ def compare(
     >>> analysis = ammd.compare("samples.csv", group="condition", out="results", rng=0)  # doctest: +SKIP
     >>> analysis.study.regions  # doctest: +SKIP
     """
-    if case is not None and group is None:
-        raise InputError("A case group was named, but no column of groups: give --group too.")
-    columns: dict[str, Any] = {"sample": sample, "group": group, "subject": subject, "batch": batch}
-    for role, column in columns.items():
+    columns = {"sample": sample, "group": group, "subject": subject, "batch": batch}
+    for role, column in (columns | {"duration": duration, "event": event}).items():
         if not isinstance(column, str | None):
             raise InputError(f"{role}= takes the name of a column, but got a {type(column).__name__}.")
-    cohort = open_cohort(data, **columns, covariates=covariates, **options)
+    question = Question(
+        group, case, against, formula, test, duration, event, as_list(subset), reference_samples
+    )
+    question.check()
+    cohort = open_cohort(
+        data,
+        sample=sample,
+        sheet=sheet,
+        group=group if formula is None and event is None else None,
+        subject=subject,
+        batch=batch,
+        covariates=covariates,
+        used=question.columns,
+        **options,
+    )
+    cohort, design = question.arguments(cohort, find_subjects=subject is None)
     clouds = cohort.clouds
     for sentence in (*cohort.panel.describe(), *cohort.notes):
         _log.info(sentence)
@@ -83,17 +119,16 @@ def compare(
         with nullcontext() if scheduler is None else _cluster(scheduler):
             study = compare_groups(
                 {cloud.name: cloud for cloud in clouds},
-                cohort.groups,
-                cohort.subjects,
-                cohort.batches,
-                cohort.covariates,
-                case=case,
+                **design,
+                align=align,
                 rng=rng,
                 cache=cache,
                 device=device,
                 progress=progress,
                 **{name: size for name, size in sizes.items() if size is not None},
             )
+            if against is not None:
+                study = study.contrast(study.case if case is None else case, against)
             checked = map_clouds(_checked, clouds, stage="Checking files", progress=progress)
         # A worker's copy of a file's cloud remembers what it found, so this process need not read the file.
         clouds[:] = [new if old.path else old for old, new in zip(clouds, checked, strict=True)]
@@ -105,8 +140,7 @@ def compare(
             source,
             sample_column=sample,
             seed=rng if isinstance(rng, int) else None,
-            confounding=flags.confounding(study, clouds) if study.test and batch is None else [],
-            unstated_subjects=flags.unstated_subjects(cohort) if study.test and subject is None else [],
+            confounds=study.confounds(flags.acquisition_facts(cohort, question.columns_of(cohort))),
             suspect_regions=flags.suspect_regions(study, clouds),
         )
         if folder is not None:

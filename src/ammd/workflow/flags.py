@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ammd.data.kinds import Kind, kind_of
+from ammd.data.numbers import GAPS
 from ammd.io.filters import find_column
+from ammd.io.names import fold
 from ammd.io.sheet import SAMPLE_COLUMNS
 from ammd.io.source import evenly_spaced
 from ammd.words import counted, joined, percent
@@ -17,42 +21,37 @@ if TYPE_CHECKING:
     from ammd.cohort.study import Study
     from ammd.io import Cohort, FileCloud
 
+_TECHNICAL = re.compile(
+    r"(?<!candi)(?<!vali)date|batch|instrument|cytometer|machine|operator|technician|chemistry|platform"
+    r"|^(site|cent(er|re)|lab|run|plate|lot|panel)(id|no|name|number)?$"
+)
+_OF_THE_PATIENT = re.compile(r"birth|dob|death|died|diagnos|onset|relapse|recurr|progress|follow|last|censor")
 _MOST_FILES = 4
 _MONITORED_CELLS, _FEWEST_CELLS = 30_000, 20
 _OUTLYING_SPREADS, _LEAST_SHIFT = 3, 0.5  # doublets have twice the DNA, which is 0.7 after the arcsinh
 _OUTLYING_SHARE, _ENRICHMENT = 0.3, 3
 
 
-def confounding(study: Study, clouds: Sequence[FileCloud]) -> list[str]:
-    """Acquisition dates, instruments and voltages that follow the group."""
+def acquisition_facts(cohort: Cohort, taken: Collection[str]) -> dict[str, list[str]]:
+    """Dates, instruments and the like, from FCS keywords and the sheet's columns that are not `taken`."""
+    clouds = cohort.clouds
     facts = {
         "acquisition date" if fact == "date" else fact: [cloud.acquisition.get(fact, "") for cloud in clouds]
         for fact in dict.fromkeys(fact for cloud in clouds for fact in cloud.acquisition)
     }
-    varying = {fact: values for fact, values in facts.items() if len(set(values)) > 1}
-    return study.follows_group(varying) if varying else []
+    for column, values in cohort.samples.items():
+        name = fold(column)
+        if name in map(fold, taken) or _OF_THE_PATIENT.search(name):
+            continue
+        if _TECHNICAL.search(name) or kind_of(column, values.to_numpy(str)) == Kind.TIME:
+            facts.setdefault(column, ["" if value in GAPS else value for value in values])
+    return {fact: values for fact, values in facts.items() if len(set(values)) > 1}
 
 
 def possible_groups(cohort: Cohort) -> list[str]:
     """The columns that divide the samples into a few sets."""
     table, subject = cohort.samples, getattr(cohort.subjects, "name", None)
     return [name for name in table if name != subject and 1 < table[name].nunique() <= len(table) / 2]
-
-
-def unstated_subjects(cohort: Cohort) -> list[str]:
-    """A column that is laid out like subjects with a few samples each, but was not named or known as such."""
-    if cohort.subjects is not None:
-        return []
-    taken = [getattr(values, "name", None) for values in (cohort.groups, cohort.batches)]
-    for name in cohort.samples.columns.difference([*filter(None, taken)], sort=False):
-        sizes = cohort.samples[name].value_counts()
-        # Ages and counts also repeat, but by chance: few of their values do.
-        if len(sizes) >= 4 and sizes.median() <= 3 and (sizes > 1).mean() > 0.9 and "" not in sizes:
-            return [
-                f"The samples were taken to be independent, but the column {name!r} joins them in "
-                f"{len(sizes)} small sets. If those are subjects, the p-values are wrong: give --subject."
-            ]
-    return []
 
 
 def suspect_regions(study: Study, clouds: Sequence[FileCloud]) -> dict[int, str]:
@@ -63,7 +62,8 @@ def suspect_regions(study: Study, clouds: Sequence[FileCloud]) -> dict[int, str]
     cells, readings = [], []
     for cloud, monitors in monitored:
         rows = evenly_spaced(cloud.n_rows, min(cloud.n_rows, _MONITORED_CELLS // len(monitored) + 1))
-        cells.append(cloud.take(rows))
+        own = cloud.take(rows)
+        cells.append(own if study.alignment is None else study.alignment.cells(cloud.name, own))
         readings.append(monitors.take(rows))
     regions, levels = study.region_of(np.concatenate(cells)), np.concatenate(readings)
     levels -= np.median(levels, axis=0)
