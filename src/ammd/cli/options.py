@@ -66,16 +66,14 @@ Kinds = Annotated[
     _reading("--kind", metavar="COL=KIND", help="Read a column as a number, category, time or identifier."),
 ]
 
+_LAYOUT_OPTIONS: dict[str, Any] = {"separator": Separator, "decimal": Decimal, "header": Header, "tab": Tab}
 _READ_OPTIONS: dict[str, Any] = {
     "panel": PanelFile,
     "markers": Markers,
     "exclude": Exclude,
     "keep": Keep,
     "kinds": Kinds,
-    "separator": Separator,
-    "decimal": Decimal,
-    "header": Header,
-    "tab": Tab,
+    **_LAYOUT_OPTIONS,
     "roles": Roles,
     "cofactor": Cofactor,
     "compensation": Compensation,
@@ -89,11 +87,20 @@ _READ_OPTIONS: dict[str, Any] = {
 
 def with_read_options(command: Command) -> Command:
     """Give a command every reading flag. It receives them in its `**read` argument."""
+    return _with(command, _READ_OPTIONS)
+
+
+def with_layout_options(command: Command) -> Command:
+    """Give a command that reads by a stored panel only the flags on how a file is laid out."""
+    return _with(command, _LAYOUT_OPTIONS)
+
+
+def _with(command: Command, options: dict[str, Any]) -> Command:
     signature = inspect.signature(command)
     parameters = [own for own in signature.parameters.values() if own.kind is not own.VAR_KEYWORD]
     parameters += [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-        for name, annotation in _READ_OPTIONS.items()
+        for name, annotation in options.items()
     ]
     command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

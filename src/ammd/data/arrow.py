@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -208,7 +209,7 @@ def _level(text: str) -> str:
         return ""
     if text.lower() in ("true", "false"):
         return text.capitalize()
-    return text[:-2] if re.fullmatch(r"-?\d+\.0", text) else text
+    return text[:-2] if re.fullmatch(r"-?\d+\.0", text) else unicodedata.normalize("NFC", text)
 
 
 def to_numbers(name: str, values: Iterable[object], decimal: str = "") -> np.ndarray:

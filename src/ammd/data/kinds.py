@@ -24,7 +24,8 @@ _IDENTIFIER = re.compile(
 _COUNTER = re.compile(r"^(x ?1?|v ?1|[01]|n|obs|cell|event|step)$|\b(number|num|no|nr|key|seq|code)$")
 _SHUFFLED_COUNTER = re.compile(r"^(obs|cell|event)$|\b(number|num|no|nr|key|seq|code)$")
 _CLOCK = re.compile(r"^(date|date ?time|time ?stamp)$")
-_MAYBE_CLOCK = re.compile(r"\b(date|day|time|datetime|timestamp|ts|dt|at|on|epoch|created|updated)\b")
+_DATED = re.compile(r"\b(date|datetime|timestamp|created|updated|modified)\b| (at|on)$")
+_TIMED = re.compile(r"\b(day|time|ts|dt|epoch)\b")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = rf"\d{{1,4}}([-/.])\d\d?\2\d{{1,4}}|(19|20)\d\d[-/]\d\d|(\d\d?[-. ]*)?{_MONTH}[-., ]*\d[\d, ]+"
 _TIME = re.compile(rf"({_DATE})([T_, ]+\d\d?:\d\d.*)?|\d\d?:\d\d([:.]\d+)*( ?[ap]m)?", re.IGNORECASE)
@@ -93,7 +94,7 @@ def _kind_of_numbers(name: str, values: np.ndarray) -> Kind:
     rising = len(values) >= 10 and steps.any() and steps.min() >= 0
     if _CLOCK.search(words) or (words == "time" and rising):
         return Kind.TIME
-    if _are_instants(values, named=bool(_MAYBE_CLOCK.search(words)), rising=rising):
+    if _are_instants(words, values.min(), values.max(), rising=rising):
         return Kind.TIME
     if re.fullmatch(r"(unnamed \d+)?", words) or (whole and _IDENTIFIER.search(words)):
         return Kind.IDENTIFIER
@@ -105,11 +106,13 @@ def _kind_of_numbers(name: str, values: np.ndarray) -> Kind:
     return Kind.NUMBER
 
 
-def _are_instants(values: np.ndarray, *, named: bool, rising: bool) -> bool:
-    """Unix times from 2001 to 2039, in seconds down to nanoseconds, or dates written as 20240105."""
-    low, high = values.min(), values.max()
-    unix = any(1e9 * unit <= low and high < 2.2e9 * unit for unit in (1, 1e3, 1e6, 1e9))
-    return bool((unix and (named or rising)) or (named and low >= 19000101 and high <= 21001231))
+def _are_instants(words: str, low: float, high: float, *, rising: bool) -> bool:
+    """Unix times in seconds down to nanoseconds, dates such as 20240105, or a spreadsheet's day numbers."""
+    dated = bool(_DATED.search(words))
+    named = dated or bool(_TIMED.search(words))
+    if any(1e9 * unit <= low and high < 2.2e9 * unit for unit in (1, 1e3, 1e6, 1e9)):  # 2001 to 2039
+        return named or rising
+    return (named and low >= 19000101 and high <= 21001231) or (dated and low >= 30000 and high <= 55000)
 
 
 def _kind_of_text(name: str, few: list[str], n_distinct: int, n_values: int, declared: bool) -> Kind:
@@ -125,8 +128,10 @@ def _kind_of_text(name: str, few: list[str], n_distinct: int, n_values: int, dec
     others = [text for text in few if text not in NUMBER_GAPS and not is_number(text)]
     if numbers and not others and len(set(map(unit_of, numbers))) == 1:
         return Kind.NUMBER
+    # Such as <0.1, 5+, or the (12.5) of accounts.
+    numbers += [text for text in others if is_number(text.strip("()<>≤≥=~+-* "))]
     fractions = any(re.search(r"[.,]\d", text) for text in numbers)
     graded = not fractions and n_distinct <= min(_MOST_CODES, n_values / 3)
-    if numbers and len(numbers) >= len(others) and not graded:
+    if numbers and 3 * len(numbers) >= len(few) and not graded:
         return Kind.NUMBER
     return Kind.IDENTIFIER if n_distinct >= max(20, _NEARLY_ALL * n_values) else Kind.CATEGORY

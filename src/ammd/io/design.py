@@ -54,6 +54,8 @@ class Columns:
             )
         kind = next((kind for given, kind in self.kinds.items() if fold(given) == fold(column)), None)
         found = read_labels(column, self.table[column], quantity=quantity, kind=kind, decimal=self.decimal)
+        if pd.isna(found.values).all():
+            raise InputError(f"The column {column!r} of {self.owner} is empty.")
         self.notes += [note for note in found.notes if note not in self.notes]
         return pd.Series(found.values, self.table.index, found.values.dtype, column)
 

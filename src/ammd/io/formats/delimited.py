@@ -141,7 +141,7 @@ def _find_header(rows: list[Row], width: int, name: str) -> tuple[list[str] | No
             return full[0].cells, full[0].line
         raise _unsure(name, full[0])
     top = list(takewhile(lambda row: any(words(row)), full))
-    unit_rows = [row for row in top[1:] if all(_UNIT.fullmatch(row.cells[at]) for at in units)]
+    unit_rows = [row for row in full[1 : len(top) + 1] if _is_units([row.cells[at] for at in units])]
     if top:
         *earlier, header = [row for row in top if all(words(row)) and row not in unit_rows] or top[:1]
         if earlier and earlier[-1].line + 1 == header.line:
@@ -157,6 +157,10 @@ def _find_header(rows: list[Row], width: int, name: str) -> tuple[list[str] | No
     # A narrower row just above is a header that does not fit, unless it is a title or a comment.
     misfit = line + 1 == full[0].line and sum(map(bool, cells)) > 1 and not cells[0].startswith("#")
     return cells if misfit else None, line
+
+
+def _is_units(cells: list[str]) -> bool:
+    return any(cells) and all(map(_UNIT.fullmatch, cells))
 
 
 def _is_heading(first: Row, body: list[Row], columns: list[int], name: str) -> bool:
