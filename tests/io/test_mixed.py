@@ -57,7 +57,7 @@ def typed(table, rng):
         items=[f"{value:,}".translate(marks) for value in table["items"]],
         paid=np.where(table["paid"], yes, no),
         created_at=table["created_at"].dt.strftime(
-            rng.choice(["%Y-%m-%dT%H:%M:%SZ", "%d.%m.%Y %H:%M", "%s"])
+            str(rng.choice(["%Y-%m-%dT%H:%M:%SZ", "%d.%m.%Y %H:%M", "%s"]))
         ),
     )[rng.permutation(table.columns)]
     text = cells.to_csv(sep=separator, na_rep=gap, index=rng.random() < 0.3, quoting=int(rng.integers(2)))

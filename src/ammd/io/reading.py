@@ -75,7 +75,7 @@ def _open(
 def checked_options(
     options: ReadOptions, sources: Mapping[str, Source], sheet_columns: Iterable[str], faults: Faults
 ) -> ReadOptions:
-    """The options that are left for the panel, in which the name of a column of lists stands for its parts."""
+    """The options, once each kind names a column. The name of a column of lists stands for its parts."""
     wholes = dict.fromkeys(source.whole for source in sources.values())
     labels = list(dict.fromkeys(channel.label for whole in wholes for channel in whole.channels))
     if kinds := given_kinds(options):
@@ -95,13 +95,7 @@ def checked_options(
         )
         return [part for found in each for part in found] or None
 
-    settled: ReadOptions = {"separator": None, "decimal": None, "header": None, "tab": None, "kinds": None}
-    return {
-        **options,
-        **settled,
-        "markers": parts(options.get("markers")),
-        "exclude": parts(options.get("exclude")),
-    }
+    return {**options, "markers": parts(options.get("markers")), "exclude": parts(options.get("exclude"))}
 
 
 def read_clouds(
