@@ -88,7 +88,7 @@ class Blocks:
             points = np.concatenate([rows for *_, rows in piece])
             return add_up(points, np.concatenate(units), len(self.labels))
 
-        pieces, totals = _pieces(clouds), dict[str, np.ndarray]()
+        pieces, totals = pieces_of(clouds), dict[str, np.ndarray]()
         while batch := list(islice(pieces, 2 * thread_count())):
             for tables in thread_map(work, batch):
                 for name, total in totals.items():
@@ -133,7 +133,7 @@ def check_sizes(clouds: Sequence[Cloud]) -> None:
             )
 
 
-def _pieces(clouds: Sequence[Cloud]) -> Iterator[list[tuple[int, int, np.ndarray]]]:
+def pieces_of(clouds: Sequence[Cloud]) -> Iterator[list[tuple[int, int, np.ndarray]]]:
     # Each piece costs a table of all units, so small samples share one.
     most = max(256, min(_ROWS_PER_PIECE, (1 << 20) // clouds[0].n_columns))
     piece: list[tuple[int, int, np.ndarray]] = []
