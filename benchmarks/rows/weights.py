@@ -25,7 +25,7 @@ MARGIN = 0.02  # above a target, within which a problem still counts as short of
 SHORTFALL_COST = 60  # a problem that is 0.05 short counts as four
 # The power that one unit of each term must earn. With less, cross-validated power among the fitted problems
 # falls; with more, targets are missed.
-SHRINKAGE = np.array([1e-3, 2e-3, 2e-3])
+SHRINKAGE = np.array([1e-3, 2e-3])
 STEPS = 150
 
 
@@ -127,7 +127,7 @@ def weights_scores(quick):
     problems, table = {name: collect(name, "check", quick) for name in chosen(quick)}, weights.table()
     powers = {name: runs.power(table) for name, runs in problems.items()}
     for score in table:
-        without = table | {score: np.array([-50, 0, 0])}
+        without = table | {score: np.array([-50, 0])}
         losses = {name: powers[name] - runs.power(without) for name, runs in problems.items()}
         worst = max(losses, key=losses.get)
         yield {

@@ -15,7 +15,6 @@ from ammd.rows.families.base import Family, Pool
 from ammd.rows.scores import ScoreSet
 
 _MOST_POOL_VALUES = 1 << 21
-_PLAIN_GAIN = 0.02  # in log-likelihood for each row: a mixture that gains this much is as likely real as not
 
 
 def pool_size(clouds: Sequence[Cloud]) -> int:
@@ -40,7 +39,7 @@ class FeatureSet:
         return cls(
             pool.coordinates,
             {name: family for name, family in fitted.items() if family is not None},
-            weights.conditions(len(pool.coordinates.varying), pool.gain / (pool.gain + _PLAIN_GAIN)),
+            weights.conditions(len(pool.coordinates.varying)),
         )
 
     def sums(self, points: np.ndarray, units: np.ndarray, n_units: int) -> dict[str, np.ndarray]:

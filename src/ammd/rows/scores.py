@@ -24,7 +24,7 @@ class Score(NamedTuple):
     """
 
     name: str  # completes "The evidence is strongest in ...", and is its key in the table of weights
-    inputs: np.ndarray  # (groups, sums of each)
+    inputs: np.ndarray  # (groups, sums of each); or one row, where all groups read the same sums
     matrices: np.ndarray  # (groups, sums of each, features of each)
     chance: np.ndarray | float | None = None  # that each group differs
     trust: float = 1.0  # from 0 to 1: that the pool has the structure which this score needs
@@ -33,6 +33,8 @@ class Score(NamedTuple):
 
     def features(self, sums: np.ndarray) -> np.ndarray:
         """From (units, the family's sums) to (units, groups, features of each)."""
+        if len(self.inputs) == 1:
+            return np.tensordot(sums[:, self.inputs[0]], self.matrices, axes=(1, 1))
         if self.matrices.shape[1] == 1:  # a product of so many tiny matrices would be slow
             return sums[:, self.inputs] * self.matrices[:, 0]
         return (sums[:, self.inputs].transpose(1, 0, 2) @ self.matrices).transpose(1, 0, 2)

@@ -11,13 +11,13 @@ from ammd.geometry.coordinates import MAX_LOCAL_COLUMNS
 from ammd.rows.scores import Score
 
 TABLE = Path(__file__).with_name("weights.csv")
-TERMS = ("constant", "width", "structure")
+TERMS = ("constant", "width")
 _USUAL_COLUMNS = 4
 
 
-def conditions(n_columns: int, structure: float) -> np.ndarray:
+def conditions(n_columns: int) -> np.ndarray:
     """What the logarithm of a weight is linear in: one value for each of `TERMS`. None depends on a label."""
-    return np.array([1, np.log(np.clip(n_columns, 1, MAX_LOCAL_COLUMNS) / _USUAL_COLUMNS), structure])
+    return np.array([1, np.log(np.clip(n_columns, 1, MAX_LOCAL_COLUMNS) / _USUAL_COLUMNS)])
 
 
 def weights(scores: Sequence[Score], conditions: np.ndarray) -> np.ndarray:

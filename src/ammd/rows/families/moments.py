@@ -69,7 +69,7 @@ class WholeCloud(_Moments):
             scores.append(
                 Score("the shape of the whole cloud", inputs, np.concatenate([centre, size, shape], axis=2))
             )
-            each = np.repeat(inputs, count, axis=0), shape.transpose(2, 1, 0)
+            each = inputs, shape.transpose(2, 1, 0)
             scores.append(
                 Score("single correlations", *each, min(0.5, 1 / count), columns=self.pairs, change="link")
             )
