@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ammd import __version__
-
-Arrays = dict[str, np.ndarray]
+from ammd.cohort.arrays import Arrays
 
 
 def digest(parts: Iterable[np.ndarray | str]) -> str:

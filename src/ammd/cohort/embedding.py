@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, Protocol
 import joblib
 import numpy as np
 
-from ammd.cohort.cache import Arrays, cached, digest
+from ammd.cohort.arrays import Arrays
+from ammd.cohort.cache import cached, digest
 from ammd.cohort.passes import Progress, map_clouds
 from ammd.cohort.sampling import estimator
 from ammd.data.clouds import Cloud
@@ -52,6 +53,9 @@ class Embeddings(NamedTuple):
     means: np.ndarray
     noise: np.ndarray  # their variances, from the sampling of cells
     matched_means: np.ndarray  # the means over the first cells in the random order
+
+    def only(self, rows: np.ndarray | slice) -> Embeddings:
+        return Embeddings(*(array[rows] for array in self))
 
 
 def embed_clouds(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
@@ -18,9 +18,10 @@ from ammd.cohort.embedding import Cache, embed_clouds
 from ammd.cohort.fitting import Recipe
 from ammd.cohort.kernel import fit_cohort_kernel, pool_cells
 from ammd.cohort.labels import column
-from ammd.cohort.results import Prediction
-from ammd.data.clouds import as_clouds
+from ammd.cohort.prediction import Prediction
+from ammd.data.clouds import Cloud, as_clouds
 from ammd.data.features import fit_to_cohort
+from ammd.data.shuffle import generator
 from ammd.errors import InputError
 from ammd.parallel import single_threaded_blas
 
@@ -79,7 +80,7 @@ class CloudEmbedding(TransformerMixin, _OverClouds):
         """Place the references among a list or dict of clouds. `y` is ignored."""
         recipe, rng = (
             Recipe(self.n_references, self.references, self.covariances),
-            np.random.default_rng(self.rng),
+            generator(self.rng),
         )
         clouds, mapping = as_clouds(X), None
         if self.features is not None:
@@ -103,7 +104,26 @@ class CloudEmbedding(TransformerMixin, _OverClouds):
         return np.array([f"{band}_{number}" for band in ("affinity", "share") for number in numbers], object)
 
 
-class CloudClassifier(ClassifierMixin, _OverClouds):
+class _Predictor(_OverClouds):
+    def _train(self, X: Any, clouds: list[Cloud], outcome: Any, kind: str, **labels: Any) -> None:
+        """`labels` are matched to X by name, where it has names."""
+        matched = {name: _matched(X, clouds, given, name) for name, given in labels.items() if given is not None}
+        options = self.get_params(deep=False)
+        model = compare_groups(clouds, outcome, kinds={"group": kind}, **matched, **options).model
+        assert model is not None
+        self.model_ = model
+
+    def explain(self, X: Any) -> Prediction:
+        """The predictions, with the regions that drove each, and whether the cloud is novel."""
+        check_is_fitted(self)
+        return self.model_.predict(X, cache=self.cache, device=self.device)
+
+
+def _matched(X: Any, clouds: list[Cloud], values: Any, what: str) -> np.ndarray:
+    return column(values, [cloud.name for cloud in clouds], isinstance(X, Mapping), what.removesuffix("s"))
+
+
+class CloudClassifier(ClassifierMixin, _Predictor):
     """Classify whole clouds, with calibrated probabilities. It tunes itself, leaving out a subject at a time.
 
     Parameters
@@ -129,28 +149,54 @@ class CloudClassifier(ClassifierMixin, _OverClouds):
         if y is None:
             raise InputError("CloudClassifier requires y to be passed, but the target y is None.")
         clouds = as_clouds(X)
-        names, keyed = [cloud.name for cloud in clouds], isinstance(X, Mapping)
-        labels = np.array(column(y, names, keyed, "label").tolist())
+        labels = np.array(_matched(X, clouds, y, "label").tolist())
         check_classification_targets(labels)
         classes = np.unique(labels)
         if len(classes) < 2:
             raise InputError(f"A classifier needs two classes, but got only one class: {classes.item()!r}.")
-        subjects = None if subjects is None else column(subjects, names, keyed, "subject")
-        model = compare_groups(clouds, pd.Categorical(labels), subjects, **self.get_params(deep=False)).model
-        assert model is not None
-        self.classes_, self.model_ = classes, model
+        self._train(X, clouds, pd.Categorical(labels), "category", subjects=subjects)
+        self.classes_ = classes
         return self
-
-    def explain(self, X: Any) -> Prediction:
-        """Labels and probabilities, with the regions that drove each, and whether the cloud is novel."""
-        check_is_fitted(self)
-        return self.model_.predict(X, cache=self.cache, device=self.device)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """An array with shape (clouds, classes), in the order of `classes_`."""
-        return self.explain(X).probabilities.to_numpy(copy=True)
+        return np.array(self.explain(X).probabilities)
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each cloud."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+
+class CloudRegressor(RegressorMixin, _Predictor):
+    """Predict a number, or the risk of an event, from a whole cloud. It learns as `CloudClassifier` does.
+
+    Parameters
+    ----------
+    n_references, references, covariances, rng, cache, features, device
+        As in `compare_groups`.
+
+    Attributes
+    ----------
+    model_ : CohortModel
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> doses = rng.uniform(0, 10, 20)
+    >>> clouds = [rng.normal(dose / 5, 1, (300, 2)) for dose in doses]
+    >>> CloudRegressor(rng=0).fit(clouds[:15], doses[:15]).score(clouds[15:], doses[15:]) > 0.9
+    True
+    """
+
+    def fit(self, X: Any, y: Any, subjects: Any = None, events: Any = None) -> CloudRegressor:
+        """With `events`, which say whether each ended in the event, `y` holds durations."""
+        if y is None:
+            raise InputError("CloudRegressor requires y to be passed, but the target y is None.")
+        clouds = as_clouds(X)
+        self._train(X, clouds, _matched(X, clouds, y, "outcome"), "number", subjects=subjects, events=events)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each cloud's outcome or, if fitted with `events`, its log hazard ratio."""
+        return np.array(self.explain(X).values)

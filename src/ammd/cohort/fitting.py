@@ -8,9 +8,9 @@ import numpy as np
 
 from ammd.data.clouds import ArrayCloud, Columns, as_cloud, match_columns
 from ammd.errors import InputError
-from ammd.geometry import fitting
+from ammd.geometry.fitting import fit_kernel, reach
 from ammd.geometry.centres import covering_centres
-from ammd.geometry.choice import choose_references
+from ammd.geometry.choice import ReferenceSet, choose_references
 from ammd.geometry.scaling import Scaler
 from ammd.kernel.compiled import squared_distances
 from ammd.kernel.definition import Band, Kernel
@@ -49,7 +49,7 @@ class Recipe:
         return not isinstance(self.references, str | None)
 
 
-def fit_kernel(
+def fit_two_bands(
     points: np.ndarray, columns: Columns | None, recipe: Recipe, rng: np.random.Generator
 ) -> Kernel:
     """A kernel with a plain and a normalised band. The points must be in random order."""
@@ -63,10 +63,10 @@ def fit_kernel(
             references = _choose(scaler, points, recipe.references, recipe.n_references or most, rng)
         else:
             references = given
-        kernel = fitting.fit_kernel(
+        kernel = fit_kernel(
             points[:_SHAPE_CELLS], references, scaler, neighbours=_NEIGHBOURS, shrinkage=0.2
         )
-        plain = Band(1 / fitting.reach(kernel, points[:1500], [_PLAIN_REACH])[0])
+        plain = Band(1 / reach(kernel, points[:1500], [_PLAIN_REACH])[0])
     volumes = kernel.log_volumes()
     volumes -= volumes.min()
     temperature = _temperature(squared_distances(kernel, points[:300]) + volumes)
@@ -82,6 +82,8 @@ def _choose(
 
 
 def _given(references: Any, columns: Columns | None, n_columns: int) -> np.ndarray:
+    if isinstance(references, ReferenceSet):
+        references = ArrayCloud(references.points, "references", references.columns)
     cloud = match_columns(as_cloud(references, "references"), columns, n_columns, "the clouds")
     if cloud.n_rows > MAX_REFERENCES:
         raise InputError(f"There are {cloud.n_rows:,} references, but at most {MAX_REFERENCES} can be used.")

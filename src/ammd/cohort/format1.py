@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from ammd.cohort.cache import Arrays, cached, digest
+from ammd.cohort.arrays import Arrays, prefixed
+from ammd.cohort.cache import cached, digest
 from ammd.cohort.embedding import ONE_ORDER, Cache, Embeddings
+from ammd.cohort.features import log_embeddings
+from ammd.cohort.fitting import SHARES
+from ammd.cohort.kernel import CohortKernel
 from ammd.cohort.passes import Progress, map_clouds
+from ammd.cohort.prediction import Reading
 from ammd.data.clouds import Cloud
 from ammd.kernel.definition import Kernel
 from ammd.kernel.devices import summing_on
@@ -20,7 +26,35 @@ _EDGES = np.concatenate([np.arange(8), (np.arange(8, 16) << np.arange(45)[:, Non
 _NOISE_BLOCKS = 24
 
 
-def embed_in_blocks(
+@dataclass(frozen=True, eq=False)
+class FormatOneScorer:
+    """Scores that are linear in the log embedding. Its regions share out the references."""
+
+    floor: float
+    regions: np.ndarray  # (regions, R)
+    centre: np.ndarray  # (bands, R)
+    slopes: np.ndarray  # (bands, R, classes)
+    intercepts: np.ndarray  # (classes,)
+
+    def read(
+        self,
+        kernel: CohortKernel,
+        clouds: Sequence[Cloud],
+        progress: Progress | None,
+        cache: Cache,
+        device: str | None,
+    ) -> Reading:
+        embeddings = _embed_in_blocks(kernel.kernel, clouds, progress, cache, device)
+        terms = np.einsum("kbr,brc->krc", log_embeddings(embeddings, self.floor) - self.centre, self.slopes)
+        shares = embeddings.means[:, SHARES] @ self.regions.T
+        return Reading(embeddings, terms.sum(axis=1) + self.intercepts, shares, self.regions @ terms)
+
+    def to_arrays(self) -> Arrays:
+        rule = {"centre": self.centre, "slopes": self.slopes, "intercepts": self.intercepts}
+        return {**prefixed("rule", rule), "regions": self.regions}
+
+
+def _embed_in_blocks(
     kernel: Kernel, clouds: Sequence[Cloud], progress: Progress | None, cache: Cache, device: str | None
 ) -> Embeddings:
     summing_on(device)

@@ -18,7 +18,7 @@ from ammd.cohort.embedding import (
     squared_distances,
     sum_families,
 )
-from ammd.cohort.fitting import SHARES, Recipe, fit_kernel
+from ammd.cohort.fitting import SHARES, Recipe, fit_two_bands
 from ammd.cohort.passes import Progress, count_rows, map_clouds
 from ammd.cohort.sampling import outlying_distance
 from ammd.data.clouds import ArrayCloud, Cloud, Columns, as_cloud, as_clouds, match_columns, shared_columns
@@ -206,7 +206,7 @@ def pool_cells(
 
 
 def fit_cohort_kernel(pool: PooledCells, recipe: Recipe, rng: np.random.Generator) -> CohortKernel:
-    kernel = fit_kernel(pool.points, pool.columns, recipe, rng)
+    kernel = fit_two_bands(pool.points, pool.columns, recipe, rng)
     means = embed(kernel, ArrayCloud(pool.points[:_PREVIEW_CELLS], "the pool"))
     return CohortKernel(
         kernel, _weights(means), pool.columns, outlying_distance(kernel, pool.points[:_PREVIEW_CELLS])

@@ -1,8 +1,9 @@
-"""From embeddings and labels to calibrated probabilities. Everything that sees a label is here.
+"""From features and an outcome to calibrated scores.
 
-Three kinds of linear score are tried: two ridge regressions, for broad differences, and an average of
-single places, for a rare population. Each has its leave-one-subject-out predictions in closed form.
-Those predictions weigh the scores against each other, and then set the probabilities.
+Three kinds of linear score are tried: ridge regressions on all the features and on the shares alone, for
+broad differences, and an average of single places, for a rare population. Each has its leave-one-subject-out
+errors in closed form, which no library offers. Those weigh the scores against each other, and then calibrate
+them. The batch and covariates are regressed out first, so the slopes are those within a batch.
 """
 
 from __future__ import annotations
@@ -12,90 +13,91 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ammd.cohort.embedding import Embeddings
-from ammd.cohort.fitting import SHARES
+from ammd.cohort.calibration import calibrate_classes, calibrate_number, softmax
+from ammd.cohort.outcome import Outcome
 
-_RIDGES = np.geomspace(0.03, 3, 4)  # as shares of the mean squared length of a sample
-_FLOOR_CELLS, _FLOOR_FOR_GAP = 2, 10
+# As shares of the mean squared length of a sample.
+_BROAD_RIDGES = np.geomspace(0.03, 10, 5)
+_SHARE_RIDGES = np.geomspace(0.1, 3, 2)
 _TRUST = 0.25  # a half would weigh the scores by their likelihood, which is too sure of the best
-_CHANCE_GAIN = 1.5  # in log-likelihood
 _TINY = 1e-12
 
 
-def choose_floor(counts: np.ndarray, codes: np.ndarray) -> float:
-    """A few cells' worth. Where counts follow the groups it is higher, since any bias would do so too."""
-    gap = np.ptp(np.bincount(codes, 1 / counts) / np.bincount(codes))
-    return float(_FLOOR_CELLS / np.quantile(counts, 0.05) + _FLOOR_FOR_GAP * gap)
+class LinearScores(NamedTuple):
+    """Log-probabilities up to a constant, an outcome, or a log hazard ratio."""
 
+    broad_slopes: np.ndarray  # (features, targets)
+    share_slopes: np.ndarray  # (R, targets)
+    intercepts: np.ndarray  # (targets,)
 
-def features(embeddings: Embeddings, floor: float) -> np.ndarray:
-    """Logarithms of the embeddings, with shape (K, bands, R).
-
-    The logarithm of a noisy mean is too low, which would give away a cloud's number of cells. The floor makes
-    that bias small even in the smallest clouds, and the second term removes most of the rest.
-    """
-    raised = embeddings.means + floor
-    return np.log(raised) + embeddings.noise / (2 * np.square(raised))
-
-
-class Rule(NamedTuple):
-    """Log-probabilities, up to a constant, that are linear in the features."""
-
-    centre: np.ndarray  # (bands, R)
-    slopes: np.ndarray  # (bands, R, classes)
-    intercepts: np.ndarray  # (classes,)
-
-    def scores(self, features: np.ndarray) -> np.ndarray:
-        return np.tensordot(features - self.centre, self.slopes, axes=2) + self.intercepts
+    def __call__(self, broad: np.ndarray, log_shares: np.ndarray) -> np.ndarray:
+        return broad @ self.broad_slopes + log_shares @ self.share_slopes + self.intercepts
 
 
 class _Candidate(NamedTuple):
-    slopes: np.ndarray  # (features, classes)
-    held_out: np.ndarray  # (K, classes): each sample's prediction, made without its subject
+    slopes: np.ndarray  # (features, targets)
+    errors: np.ndarray  # (K, targets): of each sample's prediction, made without its subject
 
 
-def softmax(scores: np.ndarray) -> np.ndarray:
-    values = np.exp(scores - scores.max(axis=-1, keepdims=True))
-    return values / values.sum(axis=-1, keepdims=True)
+class _Subjects:
+    """Regressing out the nuisance, and leaving out one subject at a time."""
+
+    def __init__(self, subjects: np.ndarray, nuisance: np.ndarray) -> None:
+        self.codes = np.unique(subjects, return_inverse=True)[1]
+        if self.codes.max() == 0:
+            self.codes = np.arange(len(subjects))
+        sizes, self.order = np.bincount(self.codes), np.argsort(self.codes, kind="stable")
+        self.count, self.starts = len(sizes), np.cumsum(sizes) - sizes
+        # For each number of samples that a subject has, those subjects' samples, a subject to a row.
+        own_sizes = sizes[self.codes[self.order]]
+        self.blocks = [self.order[own_sizes == size].reshape(-1, size) for size in np.unique(sizes)]
+        vectors, lengths, _ = np.linalg.svd(nuisance, full_matrices=False)
+        self.basis = vectors[:, lengths > 1e-9 * lengths[0]]
+        self.freedom = self.count * (1 - self.basis.shape[1] / len(subjects))
+
+    def residuals(self, values: np.ndarray) -> np.ndarray:
+        return values - self.basis @ (self.basis.T @ values)
+
+    def held_out(self, residuals: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
+        """A fit's residuals, each without its own subject. `factors @ factors.T` is the cells' leverage."""
+        factors = self.basis if factors is None else np.hstack([self.basis, factors])
+        out = np.empty_like(residuals)
+        for rows in self.blocks:
+            # A subject that is alone in its batch has a leverage of 1, and residuals of 0.
+            remaining = (1 + 1e-9) * np.eye(rows.shape[1]) - factors[rows] @ factors[rows].mT
+            out[rows] = np.linalg.inv(remaining) @ residuals[rows]
+        return out
+
+    def sums_without_each(self, values: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+        """From products of two residuals, and the same with one held out: the sums, lastly without none."""
+        own = held_out[self.order]
+        own = own if self.count == len(own) else np.add.reduceat(own, self.starts)
+        return values.sum(axis=0) - np.concatenate([own, np.zeros_like(own[:1])])
 
 
-def learn(
-    features: np.ndarray, codes: np.ndarray, subjects: np.ndarray, n_classes: int, windows: np.ndarray
-) -> Rule:
+def learn(broad: np.ndarray, log_shares: np.ndarray, outcome: Outcome, windows: np.ndarray) -> LinearScores:
     """Each row of `windows` weighs the references of one place where a population may lie."""
-    centre, targets = features.mean(axis=0), np.eye(n_classes)[codes]
-    x, y = (features - centre).reshape(len(features), -1), targets - targets.mean(axis=0)
-    subjects = np.unique(subjects, return_inverse=True)[1]
-    if subjects.max() == 0:
-        subjects = np.arange(len(subjects))
-    blocks, spreads = _blocks(subjects), x.std(axis=0)
-    shares = np.repeat(np.arange(len(centre)) == SHARES, centre.shape[1])
-    candidates = [
-        *_ridges(x, y, blocks, 1 / (spreads + 0.05 * np.median(spreads) + 1e-7)),
-        *_ridges(x, y, blocks, shares * 1.0),
-        _focal(x, y, subjects, shares, windows, np.exp(centre[SHARES] / 2)),
-    ]
-    slopes, held_out = map(np.array, zip(*candidates, strict=True))
-    errors = np.square(held_out - y).sum(axis=(1, 2))
-    weights = softmax(-_TRUST * (subjects.max() + 1) * np.log(errors + _TINY))
-    # Leaving a subject out tilts the mean label against it, which says nothing about its cells.
-    sizes = np.bincount(subjects)[subjects, None]
-    evidence = np.tensordot(weights, held_out, 1) + _subject_sums(y, subjects)[subjects] / (len(y) - sizes)
-    sharpness, intercepts = _calibrate(evidence, targets)
-    return Rule(centre, sharpness * np.tensordot(weights, slopes, 1).reshape(*centre.shape, -1), intercepts)
+    subjects, targets = _Subjects(outcome.subjects, outcome.nuisance), outcome.targets()
+    y = subjects.residuals(targets)
+    x, shares = subjects.residuals(broad), subjects.residuals(log_shares)
+    on_broad = list(_ridges(x, y, subjects, _BROAD_RIDGES))
+    on_shares = list(_ridges(shares, y, subjects, _SHARE_RIDGES))
+    on_shares.append(_focal(shares, y, subjects, windows * np.exp(log_shares.mean(axis=0) / 2)))
 
-
-def _blocks(subjects: np.ndarray) -> list[np.ndarray]:
-    """For each number of samples that a subject has, those subjects' samples, a subject to a row."""
-    order = np.argsort(subjects, kind="stable")
-    sizes = np.bincount(subjects)[subjects[order]]
-    return [order[sizes == size].reshape(-1, size) for size in np.unique(sizes)]
-
-
-def _subject_sums(values: np.ndarray, subjects: np.ndarray) -> np.ndarray:
-    sizes = np.bincount(subjects)
-    ordered = values[np.argsort(subjects, kind="stable")]
-    return ordered if len(sizes) == len(values) else np.add.reduceat(ordered, np.cumsum(sizes) - sizes)
+    errors, blind = np.array([each.errors for each in on_broad + on_shares]), subjects.held_out(y)
+    losses = np.square(errors).sum(axis=(1, 2)) / (np.square(blind).sum() + _TINY**2)
+    weights = softmax(-_TRUST * subjects.count * np.log(losses + _TINY))
+    scores = LinearScores(
+        np.tensordot(weights[: len(on_broad)], [each.slopes for each in on_broad], 1),
+        np.tensordot(weights[len(on_broad) :], [each.slopes for each in on_shares], 1),
+        np.zeros(y.shape[1]),
+    )
+    # A new sample comes without its batch and covariates, so their part of the score is calibrated too.
+    centre = scores(broad.mean(axis=0), log_shares.mean(axis=0))
+    evidence = blind - np.tensordot(weights, errors, 1) + scores(broad - x, log_shares - shares) - centre
+    calibrate = calibrate_classes if outcome.kind == "groups" else calibrate_number
+    slope, intercepts = calibrate(evidence, targets)
+    return LinearScores(slope * scores.broad_slopes, slope * scores.share_slopes, intercepts - slope * centre)
 
 
 def principal_components(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -107,84 +109,32 @@ def principal_components(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return vectors * np.sqrt(np.maximum(squares, 0)), np.maximum(squares, 0)
 
 
-def _ridges(
-    x: np.ndarray, y: np.ndarray, blocks: list[np.ndarray], scales: np.ndarray
-) -> Iterator[_Candidate]:
-    components, squares = principal_components((x * scales)[:, scales > 0])
-    for ridge in _RIDGES * (squares.sum() / len(x) + _TINY):
-        damped = components / (squares + ridge)
-        residuals = y - damped @ (components.T @ y)
-        held_out = np.empty_like(y)
-        for rows in blocks:
-            leverage = 1 / len(x) + damped[rows] @ components[rows].mT
-            held_out[rows] = y[rows] - np.linalg.solve(np.eye(rows.shape[1]) - leverage, residuals[rows])
-        yield _Candidate(np.square(scales)[:, None] * (x.T @ residuals) / ridge, held_out)
+def _ridges(x: np.ndarray, y: np.ndarray, subjects: _Subjects, ridges: np.ndarray) -> Iterator[_Candidate]:
+    components, squares = principal_components(x)
+    for ridge in ridges * (squares.sum() / len(x) + _TINY):
+        factors = components / np.sqrt(squares + ridge)
+        residuals = y - factors @ (factors.T @ y)
+        yield _Candidate(x.T @ residuals / ridge, subjects.held_out(residuals, factors))
 
 
-def _focal(
-    x: np.ndarray,
-    y: np.ndarray,
-    subjects: np.ndarray,
-    shares: np.ndarray,
-    windows: np.ndarray,
-    sizes: np.ndarray,
-) -> _Candidate:
+def _focal(shares: np.ndarray, y: np.ndarray, subjects: _Subjects, windows: np.ndarray) -> _Candidate:
     """Regressions on one window each, averaged by their posterior odds of being the one that matters."""
-    slopes, lengths = np.zeros((x.shape[1], y.shape[1])), np.sqrt(np.square(windows) @ np.square(sizes))
-    x = ((x[:, shares] * sizes) @ windows.T / lengths)[:, None]
-    binary = y.shape[1] == 2  # then the second class only mirrors the first
-    y = y[:, :1, None] if binary else y[:, :, None]
-
-    def without(values: np.ndarray) -> np.ndarray:
-        """The sum without each subject in turn, and lastly without none."""
-        sums = _subject_sums(values, subjects)
-        return sums.sum(axis=0) - np.concatenate([sums, np.zeros_like(sums[:1])])
-
-    count = without(np.ones((len(y), 1, 1)))
-    mean_x, mean_y = without(x) / count, without(y) / count
-    xx, yy = without(x * x) - count * mean_x**2, without(y * y) - count * mean_y**2
-    xy = without(x * y) - count * mean_x * mean_y
-    single = xy / (xx + 0.02 * np.median(xx[-1]) + _TINY)
-    unexplained = np.clip(1 - single * xy / (yy + _TINY), _TINY, 1)
-    single *= softmax(-0.5 * count * subjects.max() / len(x) * np.log(unexplained))
-    held_out = np.vecdot(x - mean_x[subjects], single[subjects]) + mean_y[subjects, :, 0]
-    mirror = [1, -1] if binary else 1
-    slopes[shares] = (single[-1] / lengths @ windows * sizes).T * mirror
-    return _Candidate(slopes, held_out * mirror)
-
-
-def _calibrate(evidence: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
-    """Platt's scaling, with one slope for all classes, by Newton's method.
-
-    His softened targets keep it finite when the groups part cleanly, and a weak prior keeps it positive.
-    """
-    count, n_classes = targets.shape
-    doubt = 1 / (targets @ targets.sum(axis=0) + 2)[:, None]
-    soft = targets * (1 - doubt) + (1 - targets) * doubt / (n_classes - 1)
-    terms = np.concatenate([evidence[:, :, None], np.tile(np.eye(n_classes), (count, 1, 1))], axis=2)
-
-    def loss(values: np.ndarray) -> float:
-        if values[0] <= 0:
-            return np.inf
-        scores = terms @ values
-        prior = values[0] ** 2 / 400 - 0.1 * np.log(values[0])
-        return np.logaddexp.reduce(scores, axis=1).sum() - (soft * scores).sum() + prior
-
-    values = blind = np.append(0.1, np.log(soft.mean(axis=0)))
-    for _ in range(50):
-        chances = softmax(terms @ values)
-        offsets = terms - (chances[:, :, None] * terms).sum(axis=1, keepdims=True)
-        gradient = np.tensordot(chances - soft, terms, 2)
-        curvature = np.tensordot(chances[:, :, None] * offsets, offsets, ((0, 1), (0, 1)))
-        gradient[0] += values[0] / 200 - 0.1 / values[0]
-        curvature[0, 0] += 1 / 200 + 0.1 / values[0] ** 2
-        step, before = np.linalg.solve(curvature + 1e-6 * np.eye(len(values)), gradient), loss(values)
-        if gradient @ step < 1e-10:
-            break
-        while loss(values - step) > before:
-            step /= 2
-        values = values - step
-    # The best of many scores fits a little by chance alone, so a small gain is not believed.
-    gain = max(loss(blind) - loss(values), _TINY)
-    values = blind + (values - blind) * gain**2 / (gain**2 + _CHANCE_GAIN**2)
-    return float(values[0]), values[1:]
+    windows = windows / np.sqrt(np.vecdot(windows, windows))[:, None]
+    x, blind = shares @ windows.T, subjects.held_out(y)
+    x_out = subjects.held_out(x)
+    xx = subjects.sums_without_each(x * x, x * x_out)
+    xx += 0.02 * np.median(xx[-1]) + _TINY
+    slopes, errors = np.empty((x.shape[1], y.shape[1])), blind.copy()
+    mirrored = y.shape[1] == 2  # the second of two groups says nothing new
+    for column in range(1 if mirrored else y.shape[1]):
+        own, own_out = y[:, [column]], blind[:, [column]]
+        xy = subjects.sums_without_each(x * own, x_out * own)
+        yy = subjects.sums_without_each(own * own, own_out * own)
+        single = xy / xx
+        unexplained = np.clip(1 - single * xy / (yy + _TINY**2), _TINY, 1)
+        single *= softmax(-0.5 * subjects.freedom * np.log(unexplained))
+        slopes[:, column] = single[-1]
+        errors[:, column] -= np.vecdot(x_out, single[subjects.codes])
+    if mirrored:
+        slopes[:, 1], errors[:, 1] = -slopes[:, 0], -errors[:, 0]
+    return _Candidate(windows.T @ slopes, errors)

@@ -1,108 +1,126 @@
-"""A trained classifier of clouds, and its state as plain arrays."""
+"""A trained predictor of clouds, and its state as plain arrays."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
+from ammd.cohort.arrays import Arrays, prefixed, under
 from ammd.cohort.embedding import Cache, Embeddings, noise_squares, squared_distances
-from ammd.cohort.fitting import SHARES
-from ammd.cohort.format1 import embed_in_blocks
+from ammd.cohort.format1 import FormatOneScorer
 from ammd.cohort.kernel import CohortKernel
-from ammd.cohort.learning import Rule, features, softmax
 from ammd.cohort.network import Spacing
+from ammd.cohort.outcome import OutcomeKind
 from ammd.cohort.passes import Progress
-from ammd.cohort.results import Prediction
+from ammd.cohort.prediction import Prediction
+from ammd.cohort.scoring import Scorer
 from ammd.errors import InputError
 from ammd.kernel.definition import Kernel
 from ammd.parallel import single_threaded_blas
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class CohortModel:
-    """All that is needed to score a new cloud."""
+    """All that is needed to predict a new cloud's group, outcome or risk."""
 
-    classes: tuple[Any, ...]
+    kind: OutcomeKind
+    classes: tuple[Any, ...]  # empty unless it predicts groups
     region_names: tuple[str, ...]
-    regions: np.ndarray  # (regions, R)
-    usual_shares: np.ndarray  # (classes, regions)
-    atlas: CohortKernel
-    rule: Rule
-    floor: float  # of the features
+    usual_shares: np.ndarray  # (classes or 1, regions)
+    cohort_kernel: CohortKernel
+    scorer: Scorer | FormatOneScorer
     training: Embeddings
     spacing: Spacing  # of the training samples
 
     @property
     def markers(self) -> tuple[str, ...]:
-        return self.atlas.markers
+        return self.cohort_kernel.markers
+
+    def __repr__(self) -> str:
+        return f"CohortModel({self.classes or self.kind}, from {len(self.training.means)} samples)"
 
     @single_threaded_blas()
     def predict(
         self, clouds: Any, *, progress: Progress | None = None, cache: Cache = None, device: str | None = None
     ) -> Prediction:
         """Score a list or dict of clouds. Each one's result does not depend on the others."""
-        clouds = self.atlas.match_all(clouds)
-        embeddings = embed_in_blocks(self.atlas.kernel, clouds, progress, cache, device)
-        values, rule = features(embeddings, self.floor), self.rule
-        scores = rule.scores(values)
-        second, best = np.argsort(scores, axis=1, kind="stable")[:, -2:].T
-        parts = np.einsum(
-            "kbr,brk->kr", values - rule.centre, rule.slopes[..., best] - rule.slopes[..., second]
-        )
-        squares = squared_distances(self.atlas.weights, embeddings, self.training)
-        novelty = self.spacing.remoteness(squares, noise_squares(self.atlas.weights, embeddings))
-        names = pd.Index([cloud.name for cloud in clouds], name="sample")
-        return Prediction(
-            pd.Index(self.classes).to_numpy()[best],
-            pd.DataFrame(softmax(scores), names, list(self.classes)),
-            pd.DataFrame(parts @ self.regions.T, names, list(self.region_names)),
-            pd.DataFrame(embeddings.means[:, SHARES] @ self.regions.T, names, list(self.region_names)),
-            pd.DataFrame(self.usual_shares, list(self.classes), list(self.region_names)),
-            novelty,
-            novelty > self.spacing.limit,
-        )
+        clouds, weights = self.cohort_kernel.match_all(clouds), self.cohort_kernel.weights
+        reading = self.scorer.read(self.cohort_kernel, clouds, progress, cache, device)
+        squares = squared_distances(weights, reading.embeddings, self.training)
+        novelty = self.spacing.remoteness(squares, noise_squares(weights, reading.embeddings))
+        usual = pd.DataFrame(self.usual_shares, list(self.classes or ["training"]), list(self.region_names))
+        names = [cloud.name for cloud in clouds]
+        return Prediction(self.kind, names, reading, usual, novelty, novelty > self.spacing.limit)
 
-    def to_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    def to_state(self) -> tuple[dict[str, Any], Arrays]:
         """A header that JSON can hold, and named arrays of numbers."""
-        if self.atlas.features:
+        kernel = self.cohort_kernel
+        if kernel.features:
             raise InputError(
                 "A model with a feature map cannot be saved, because a model file holds no code."
             )
         header = {
             "classes": list(self.classes),
             "regions": list(self.region_names),
-            "columns": self.atlas.columns and list(self.atlas.columns),
-            "floor": self.floor,
+            "columns": None if kernel.columns is None else list(kernel.columns),
             "spacing": self.spacing._asdict(),
         }
-        groups = {
-            "kernel": self.atlas.kernel.to_arrays(),
-            "rule": self.rule._asdict(),
-            "training": {"means": self.training.means, "noise": self.training.noise},
+        if isinstance(self.scorer, FormatOneScorer):
+            header["floor"] = self.scorer.floor
+        else:
+            header |= {"kind": self.kind, "outlying": kernel.outlying}
+        return header, {
+            **prefixed("kernel", kernel.kernel.to_arrays()),
+            **prefixed("training", {"means": self.training.means, "noise": self.training.noise}),
+            **self.scorer.to_arrays(),
+            "weights": kernel.weights,
+            "usual_shares": self.usual_shares,
         }
-        arrays = {f"{group}_{name}": v for group, named in groups.items() for name, v in named.items()}
-        arrays |= {"weights": self.atlas.weights, "regions": self.regions, "usual_shares": self.usual_shares}
-        return header, arrays
 
     @classmethod
     def from_state(cls, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> CohortModel:
-        def group(prefix: str) -> dict[str, np.ndarray]:
-            return {name.removeprefix(prefix): v for name, v in arrays.items() if name.startswith(prefix)}
+        """The model that `to_state` described, in this release or an earlier one."""
+        try:
+            with np.errstate(all="ignore"):
+                model = cls._restored(header, dict(arrays))
+                model._try_out()
+        except (ValueError, LookupError, TypeError, ArithmeticError, AttributeError) as error:
+            raise InputError(f"The model's parts do not fit together: {error}") from None
+        return model
 
-        columns = header["columns"] and tuple(header["columns"])
-        atlas = CohortKernel(Kernel.from_arrays(group("kernel_")), arrays["weights"], columns, None)
+    @classmethod
+    def _restored(cls, header: Mapping[str, Any], arrays: Arrays) -> CohortModel:
+        kernel = Kernel.from_arrays(under("kernel", arrays))
+        scorer: Scorer | FormatOneScorer
+        if "kind" in header:
+            kind, outlying = header["kind"], float(header["outlying"])
+            scorer = Scorer.from_arrays(arrays, kernel)
+        else:
+            kind, outlying = "groups", None
+            scorer = FormatOneScorer(float(header["floor"]), arrays["regions"], **under("rule", arrays))
+        if kind not in get_args(OutcomeKind):
+            raise ValueError(f"it predicts {kind!r}")
+        columns = None if header["columns"] is None else tuple(header["columns"])
         return cls(
+            kind,
             tuple(header["classes"]),
             tuple(header["regions"]),
-            arrays["regions"],
             arrays["usual_shares"],
-            atlas,
-            Rule(**group("rule_")),
-            float(header["floor"]),
-            Embeddings(**group("training_"), matched_means=arrays["training_means"]),
+            CohortKernel(kernel, arrays["weights"], columns, outlying),
+            scorer,
+            Embeddings(**under("training", arrays), matched_means=arrays["training_means"]),
             Spacing(**header["spacing"]),
         )
+
+    def _try_out(self) -> None:
+        """Predict once, which uses every array and so checks that their shapes agree."""
+        kernel = self.cohort_kernel
+        cloud = pd.DataFrame(kernel.kernel.references, columns=kernel.columns and list(kernel.columns))
+        prediction = self.predict([cloud])
+        answer = prediction.values if prediction.probabilities is None else prediction.probabilities
+        if not all(np.isfinite(part).all(axis=None) for part in (answer, prediction.novelty)):
+            raise ValueError("its predictions are not numbers")

@@ -20,7 +20,7 @@ def map_clouds(
     task: Callable[..., Result],
     clouds: Sequence[Cloud],
     *arguments: Iterable[Any],
-    stage: str,
+    stage: str = "",
     progress: Progress | None = None,
 ) -> list[Result]:
     """`task(cloud, *that cloud's arguments)` for each cloud, in order. The task must be picklable.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    import pandas as pd
+    pass
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,17 +40,6 @@ class GroupTest:
 
 
 @dataclass(frozen=True, eq=False)
-class Validation:
-    """Predictions for samples whose subject, or whole batch, was left out of training."""
-
-    auc: float  # the mean over repeats; with more than two groups, also over each against the rest
-    probabilities: pd.DataFrame  # samples x groups, averaged over repeats
-    roc: np.ndarray  # (points, 2): false and true positive rates for the case group
-    n_folds: int
-    n_repeats: int
-
-
-@dataclass(frozen=True, eq=False)
 class Cells:
     """A few thousand cells, about as many from each sample and in random order, for plots."""
 
@@ -58,16 +47,3 @@ class Cells:
     samples: np.ndarray  # (n,): each cell's sample position
     regions: np.ndarray  # (n,): numbered from 1
     witness: np.ndarray | None  # (n,), or None without groups
-
-
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    """What a model says of new samples."""
-
-    labels: np.ndarray  # (K,): the likeliest group
-    probabilities: pd.DataFrame  # samples x groups
-    contributions: pd.DataFrame  # samples x region names: each one's part in the log-odds of the label
-    shares: pd.DataFrame  # samples x region names: the share of the sample's cells in each
-    usual_shares: pd.DataFrame  # groups x region names: the medians of the training samples
-    novelty: np.ndarray  # (K,): the distance to the nearest training samples, where 1 is typical
-    novel: np.ndarray  # (K,): whether the sample is unlike all of them

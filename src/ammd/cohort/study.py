@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ammd.cohort import contrasts, validation
+from ammd.cohort import contrasts
 from ammd.cohort.alignment import AlignedBatches
 from ammd.cohort.confounds import Confound, find_confounds
 from ammd.cohort.design import Design
@@ -20,16 +20,18 @@ from ammd.cohort.grouptest import Evidence, weigh_evidence
 from ammd.cohort.histograms import MarkerHistograms, even_edges
 from ammd.cohort.kernel import EmbeddedCohort
 from ammd.cohort.labels import Labels
-from ammd.cohort.learning import Rule, choose_floor, features, learn
 from ammd.cohort.markers import marker_scores
 from ammd.cohort.model import CohortModel
-from ammd.cohort.network import Spacing, build_network
+from ammd.cohort.network import build_network
 from ammd.cohort.regions import Regions, plain_regions, tested_regions
-from ammd.cohort.results import Cells, GroupTest, Network, Validation
+from ammd.cohort.results import Cells, GroupTest, Network
 from ammd.cohort.stains import MarkerFault, find_marker_faults
 from ammd.cohort.survival import curves_by_risk
+from ammd.cohort.training import Trainer
 from ammd.cohort.tree import Tree
+from ammd.cohort.validation import Validation
 from ammd.errors import InputError
+from ammd.geometry.gates import GateSet
 from ammd.kernel.compiled import affinities, weighted_affinities
 from ammd.parallel import single_threaded_blas
 from ammd.wording import study as wording
@@ -197,39 +199,31 @@ class Study:
     @cached_property
     @single_threaded_blas()
     def validation(self) -> Validation | None:
-        """Cross-validation by subject. None unless there are groups with two subjects each."""
-        if not self.levels:
-            return None
-        return validation.by_subject(self._scores, self.labels, self._case, self._rng())
+        """Cross-validation by subject. None without an outcome, or with too few subjects."""
+        return None if self._trainer is None else self._trainer.by_subject(self._case, self._rng())
 
     @cached_property
     @single_threaded_blas()
     def batch_validation(self) -> Validation | None:
         """Cross-validation with whole batches held out. None unless each leaves every group to learn from."""
-        return validation.by_batch(self._scores, self.labels, self._case) if self.levels else None
+        return None if self._trainer is None else self._trainer.by_batch(self._case)
 
     @property
     def auc(self) -> float | None:
+        """The cross-validated AUC; for a continuous outcome or survival, the concordance."""
         return None if self.validation is None else self.validation.auc
 
     @cached_property
     @single_threaded_blas()
     def model(self) -> CohortModel | None:
-        """The classifier, trained on all the samples. None unless the groups are categories."""
-        if not self.levels:
+        """The predictor, trained on all the tested samples. None without an outcome."""
+        if self._trainer is None:
             return None
-        (rule, floor), regions = self._learn(np.ones(len(self.names), bool)), self._regions
-        return CohortModel(
-            self.levels,
-            tuple(regions.table["name"]),
-            regions.members,
-            self.region_shares.groupby(self.labels.groups).median().to_numpy(),
-            self._survey.atlas,
-            rule,
-            floor,
-            self._survey.embeddings,
-            Spacing.of(np.asarray(self.distances), self._noise, self.labels.subjects)[0],
-        )
+        return self._trainer.model(GateSet(()), (), np.empty((len(self.names), 0)))
+
+    @cached_property
+    def _trainer(self) -> Trainer | None:
+        return Trainer.of(self._survey, self._tree, self.labels)
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
@@ -323,15 +317,3 @@ class Study:
         return weights * self.design.slopes(
             matched_means.reshape(len(matched_means), -1), self._case
         ).reshape(weights.shape)
-
-    def _learn(self, train: np.ndarray) -> tuple[Rule, float]:
-        """The rule that these samples teach, and the floor of its features."""
-        assert self.labels.groups is not None
-        codes, subjects = self.labels.groups[train], self.labels.subjects[train]
-        floor = choose_floor(self._counts[train], codes)
-        values = features(self._survey.embeddings, floor)[train]
-        return learn(values, codes, subjects, len(self.levels), self._tree.windows), floor
-
-    def _scores(self, train: np.ndarray) -> np.ndarray:
-        rule, floor = self._learn(train)
-        return rule.scores(features(self._survey.embeddings, floor))

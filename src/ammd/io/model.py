@@ -14,7 +14,7 @@ from ammd.errors import InputError
 from ammd.io.outputs import json_text
 
 MODEL_NAME = "model.ammd"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _FORMAT = "ammd-model"
 _HEADER = "model.json"

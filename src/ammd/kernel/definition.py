@@ -78,6 +78,13 @@ class Kernel:
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Kernel:
+        """Compiled loops trust the shapes, so those from a file are checked."""
+        (count, width), rank = arrays["references"].shape, arrays["factors"].shape[1]
+        shapes = {"references": (count, width), "scales": (width,), "factors": (count, rank, width)}
+        shapes |= {"isotropic": (count,), "bands": (3, arrays["bands"].shape[1], count)}
+        for name, array in arrays.items():
+            if array.shape != shapes[name] or not count * width or not np.isfinite(array).all():
+                raise InputError(f"The kernel's {name} are not finite numbers of shape {shapes[name]}.")
         bands = tuple(Band(s, o, bool(n[0])) for s, o, n in zip(*arrays["bands"], strict=True))
         return cls(arrays["references"], arrays["scales"], arrays["factors"], arrays.get("isotropic"), bands)
 

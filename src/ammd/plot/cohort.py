@@ -80,7 +80,7 @@ def study_views(
     if test := study.test:
         views["null"] = lambda canvas: draw_null(canvas, test.null_distribution, test.statistic, test.pvalue)
         views["markers"] = partial(_draw_markers, study=study)
-    return views | {"roc": partial(_draw_roc, study=study)} if study.validation else views
+    return views | {"roc": partial(_draw_roc, study=study)} if study.levels and study.validation else views
 
 
 def study_scatter(study: Study, group_column: str = GROUP_COLUMN) -> Scatter:

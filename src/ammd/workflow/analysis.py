@@ -103,7 +103,7 @@ class Analysis:
         table[["map_1", "map_2"]] = study.network.coordinates
         if study.test:
             table["informative"], table["cells_tested"] = study.test.informative, study.test.cells_used
-        if study.validation:
+        if study.validation and study.validation.probabilities is not None:
             for group, values in study.validation.probabilities.items():
                 table[f"probability_{group}"] = values.to_numpy()
         table["warnings"] = [" ".join(cloud.quality().warnings) for cloud in clouds]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,7 @@ from ammd.workflow import flags
 
 if TYPE_CHECKING:
     from ammd.cohort.passes import Progress
-    from ammd.cohort.results import Prediction
+    from ammd.cohort.prediction import Prediction
 
 _log = logging.getLogger("ammd")
 
@@ -41,7 +41,7 @@ def load_model(place: Path) -> tuple[CohortModel, Panel, str | None]:
             return CohortModel.from_state(header["classifier"], arrays), panel, sample_column
     except (ValueError, KeyError, TypeError) as error:
         raise damaged(path, error) from None
-    raise InputError(f"{path} has no classifier: rerun `ammd compare` with a --group column of categories.")
+    raise InputError(f"{path} has no predictor: rerun `ammd compare` with a --group column.")
 
 
 def _open(files: Any, panel: Panel, sample: str | None, trained_on: str | None) -> list[FileCloud]:
@@ -63,8 +63,8 @@ def predict(
     cache: str | PathLike[str] | None = None,
     device: str | None = None,
     progress: Progress | None = None,
-) -> list[dict[str, Any]]:
-    """Classify new samples with a saved model, as `ammd predict` does. They are read as its own were.
+) -> Prediction:
+    """Predict new samples with a saved model, as `ammd predict` does. They are read as its own were.
 
     Parameters
     ----------
@@ -79,11 +79,9 @@ def predict(
 
     Returns
     -------
-    list of dict
-        For each sample: `file`, `sample`, `label`, `probabilities` by group, `novel` (whether it is unlike
-        all the training samples), `novelty` (1 is typical), `share_kept` (of its events, by the filters)
-        and `regions`. Those come largest effect first, each with its number (`region`), `name`, part in
-        the label's `log_odds`, `share` of the sample's cells, and `usual_shares` by group in training.
+    Prediction
+        A list with a dict for each sample, as from `CohortModel.predict`. Each also has `file`, and
+        `share_kept`: the share of its events that the filters kept.
     """
     if not is_path(model):
         raise InputError("The model must be a path: call analysis.save(folder), and give that folder.")
@@ -96,34 +94,7 @@ def predict(
         warnings.warn(warning, stacklevel=2)
     given = [files] if is_path(files) else files if isinstance(files, Sequence) else []
     typed = {Path(file).absolute(): str(file) for file in given if is_path(file)}
-    records = zip(
-        clouds,
-        prediction.labels.tolist(),
-        prediction.probabilities.to_dict("records"),
-        _regions(prediction),
-        strict=True,
-    )
-    return [
-        {
-            "file": cloud.path and typed.get(cloud.path.absolute(), str(cloud.path)),
-            "sample": cloud.name,
-            "label": label,
-            "probabilities": probabilities,
-            "novel": bool(prediction.novel[row]),
-            "novelty": float(prediction.novelty[row]),
-            "share_kept": cloud.quality().share_kept,
-            "regions": regions,
-        }
-        for row, (cloud, label, probabilities, regions) in enumerate(records)
-    ]
-
-
-def _regions(prediction: Prediction) -> Iterator[list[dict[str, Any]]]:
-    usual = prediction.usual_shares.to_dict()
-    for parts, shares in zip(prediction.contributions.to_numpy(), prediction.shares.to_numpy(), strict=True):
-        regions = [
-            {"region": k + 1, "name": name, "log_odds": parts.item(k), "share": shares.item(k)}
-            | {"usual_shares": usual[name]}
-            for k, name in enumerate(usual)
-        ]
-        yield sorted(regions, key=lambda region: -abs(region["log_odds"]))
+    for record, cloud in zip(prediction, clouds, strict=True):
+        file = None if cloud.path is None else typed.get(cloud.path.absolute(), str(cloud.path))
+        record.update(file=file, share_kept=cloud.quality().share_kept)
+    return prediction

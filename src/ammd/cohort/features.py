@@ -1,0 +1,132 @@
+"""What the predictor knows of a cloud: its profile and its embedding, on scales that make them comparable."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ammd.cohort.embedding import Embeddings
+from ammd.cohort.fitting import SHARES
+from ammd.cohort.outcome import Outcome
+from ammd.cohort.profiles import Profiler
+from ammd.parallel import thread_map
+
+# How much each kind of feature counts. benchmarks/prediction/accuracy.py shows what each is worth.
+WEIGHTS = {"quantiles": 1.0, "gates": 2.0, "local moments": 1.0, "embedding": 1.0}
+
+_MOST_CELLS = 5000
+_FLOOR_CELLS, _FLOOR_FOR_GAP = 2, 10
+_HARMLESS_GAP = 1e-3  # between the groups' means of 1 / cells
+_CHANCE_ERRORS = 3
+_SQUASH = 1.5  # in standard deviations; a sample far beyond this counts little more than one at it
+_LEAST_SPREAD = 0.1  # as a share of the median among a part's features
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Fitted without the labels, but for guarding against numbers of cells that follow them."""
+
+    profiler: Profiler
+    n_cells: int  # how many of a cloud's first cells are profiled
+    floor: float  # of the embedding, before its logarithm
+    centres: np.ndarray
+    scales: np.ndarray  # before squashing
+    weights: np.ndarray  # after it
+
+    @classmethod
+    def fit_transform(
+        cls,
+        profiler: Profiler,
+        first_cells: Sequence[np.ndarray],
+        embeddings: Embeddings,
+        counts: np.ndarray,
+        outcome: Outcome,
+    ) -> tuple[Features, np.ndarray, np.ndarray]:
+        """The fitted features, and what `transform` would give for these clouds."""
+        n_cells = _fair_count(counts, min(max(map(len, first_cells)), _MOST_CELLS), outcome)
+        gap = _gap(1 / counts, outcome)[0]
+        floor = float(_FLOOR_CELLS / np.quantile(counts, 0.05) + _FLOOR_FOR_GAP * gap)
+        logs = log_embeddings(embeddings, floor)
+        values = _table(profiler, first_cells, n_cells, logs)
+        centres, scales, weights = (np.empty(values.shape[1], np.float32) for _ in range(3))
+        n_local = len(profiler.sizes) - 2
+        local = [WEIGHTS["local moments"] / n_local] * n_local
+        importances = [WEIGHTS["quantiles"], WEIGHTS["gates"], *local, WEIGHTS["embedding"]]
+        edges = np.cumsum([0, *profiler.sizes, logs[0].size])
+        for start, stop, importance in zip(edges[:-1], edges[1:], importances, strict=True):
+            if start == stop:
+                continue
+            own = slice(start, stop)
+            part, spreads = values[:, own], values[:, own].std(axis=0)
+            centres[own] = part.mean(axis=0)
+            scales[own] = 1 / (_SQUASH * (spreads + _LEAST_SPREAD * np.median(spreads) + 1e-4))
+            _squash(part, centres[own], scales[own])
+            weights[own] = np.sqrt(importance / (part.var(axis=0).sum() + 1e-2))
+        values *= weights
+        return cls(profiler, n_cells, floor, centres, scales, weights), values, logs[:, SHARES]
+
+    def transform(
+        self, first_cells: Sequence[np.ndarray], embeddings: Embeddings
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each cloud's squashed features, for broad differences, and its log shares, for rare populations."""
+        logs = log_embeddings(embeddings, self.floor)
+        values = _table(self.profiler, first_cells, self.n_cells, logs)
+        _squash(values, self.centres, self.scales)
+        return values * self.weights, logs[:, SHARES]
+
+
+def log_embeddings(embeddings: Embeddings, floor: float) -> np.ndarray:
+    """Logarithms of the embeddings, with shape (K, bands, R).
+
+    The logarithm of a noisy mean is too low, which would give away a cloud's number of cells. The floor makes
+    that bias small even in the smallest clouds, and the second term removes most of the rest.
+    """
+    raised = embeddings.means + floor
+    return np.log(raised) + embeddings.noise / (2 * np.square(raised))
+
+
+def _table(
+    profiler: Profiler, first_cells: Sequence[np.ndarray], n_cells: int, logs: np.ndarray
+) -> np.ndarray:
+    width = sum(profiler.sizes)
+    values = np.empty((len(logs), width + logs[0].size), np.float32)
+    values[:, width:] = logs.reshape(len(logs), -1)
+
+    def fill(row: int) -> None:
+        values[row, :width] = profiler.profile(first_cells[row][:n_cells])
+
+    thread_map(fill, range(len(values)))
+    return values
+
+
+def _squash(values: np.ndarray, centres: np.ndarray, scales: np.ndarray) -> None:
+    values -= centres
+    values *= scales
+    np.tanh(values, out=values)
+
+
+def _fair_count(counts: np.ndarray, most: int, outcome: Outcome) -> int:
+    """The most cells that can be profiled before their number follows the outcome.
+
+    A profile is biased by about one over its cells, so such a number would pass for a difference.
+    """
+    while most > counts.min():
+        gap, error = _gap(1 / np.minimum(counts, most), outcome)
+        if gap < max(_HARMLESS_GAP, _CHANCE_ERRORS * error):
+            break
+        most = max(int(0.8 * most), int(counts.min()))
+    return most
+
+
+def _gap(values: np.ndarray, outcome: Outcome) -> tuple[float, float]:
+    """How far apart the values lie in the groups, or in the outcome's halves, and its standard error."""
+    codes = outcome.values
+    if outcome.kind != "groups":
+        targets = outcome.targets()[:, 0]
+        codes = targets > np.median(targets)
+    codes, sizes = np.unique(codes, return_inverse=True, return_counts=True)[1:]
+    means = np.bincount(codes, values) / sizes
+    error = values.std() * np.sqrt(1 / sizes[means.argmax()] + 1 / sizes[means.argmin()])
+    return float(np.ptp(means)), float(error)

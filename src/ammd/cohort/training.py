@@ -1,0 +1,94 @@
+"""Training the predictor on a cohort, and cross-validating it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import compress
+
+import numpy as np
+import pandas as pd
+
+from ammd.cohort.embedding import noise_squares
+from ammd.cohort.features import Features
+from ammd.cohort.kernel import EmbeddedCohort
+from ammd.cohort.labels import Labels
+from ammd.cohort.learning import LinearScores, learn
+from ammd.cohort.model import CohortModel
+from ammd.cohort.network import Spacing
+from ammd.cohort.outcome import Outcome
+from ammd.cohort.profiles import Profiler
+from ammd.cohort.scoring import Scorer
+from ammd.cohort.tree import Tree
+from ammd.cohort.validation import Validation, splits_by_batch, splits_by_subject, validate
+from ammd.geometry.gates import GateSet
+
+_MOST_AXES = 512  # with more samples, the features are projected on the span of this many
+
+
+class Trainer:
+    """The features of the tested samples, worked out once for all the fits."""
+
+    def __init__(self, embedded: EmbeddedCohort, tree: Tree, labels: Labels) -> None:
+        self.embedded, self.labels, self.windows = embedded, labels, tree.windows
+        self.outcome, tested = Outcome.of(labels), labels.tested
+        self.embeddings = embedded.embeddings.only(tested)
+        self.features, self.broad, self.log_shares = Features.fit_transform(
+            Profiler.fit(embedded.kernel, tree, embedded.pool.points, len(self.outcome)),
+            list(compress(embedded.pool.first_cells, tested)),
+            self.embeddings,
+            embedded.counts[tested],
+            self.outcome,
+        )
+
+    @classmethod
+    def of(cls, embedded: EmbeddedCohort, tree: Tree, labels: Labels) -> Trainer | None:
+        """None where there is nothing to predict: with no outcome, or where an interaction is tested."""
+        return None if labels.groups is None or labels.modifiers else cls(embedded, tree, labels)
+
+    def by_subject(self, case: int, rng: np.random.Generator) -> Validation | None:
+        return validate(self._scores, self.outcome, splits_by_subject(self.outcome, rng), self.labels, case)
+
+    def by_batch(self, case: int) -> Validation | None:
+        if self.labels.batches is None:
+            return None
+        splits = splits_by_batch(self.outcome, self.labels.batches[self.labels.tested])
+        return validate(self._scores, self.outcome, splits, self.labels, case)
+
+    def model(self, regions: GateSet, names: Sequence[str], shares: np.ndarray) -> CohortModel:
+        """Trained on all the tested samples. `shares` has a row for every sample, and a column a region."""
+        (coordinates, anchors, turn), shares = self._axes, shares[self.labels.tested]
+        learned = self._learn(np.ones(len(self.outcome), bool))
+        scores = learned._replace(broad_slopes=anchors.T @ (turn @ learned.broad_slopes).astype(np.float32))
+        fitted, kernel = learned(coordinates, self.log_shares), self.embedded.cohort_kernel
+        groups = self.outcome.values if self.labels.levels else np.zeros(len(shares))
+        noise = noise_squares(kernel.weights, self.embeddings)
+        return CohortModel(
+            self.outcome.kind,
+            self.labels.levels,
+            tuple(names),
+            pd.DataFrame(shares).groupby(groups).median().to_numpy(float),
+            kernel,
+            Scorer.explained_by(self.features, scores, regions, shares, fitted),
+            self.embeddings,
+            Spacing.of(kernel.distances(self.embeddings), noise, self.outcome.subjects)[0],
+        )
+
+    @cached_property
+    def _axes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each sample's coordinates on orthonormal axes, which are `anchors.T @ turn`.
+
+        Ridge regression on these equals that on the features, of which there are far more than samples.
+        """
+        rows = np.linspace(0, len(self.broad) - 1, min(len(self.broad), _MOST_AXES)).round().astype(int)
+        anchors = self.broad[rows]
+        products = (self.broad @ anchors.T).astype(float)
+        squares, vectors = np.linalg.eigh(products[rows])
+        turn = vectors / np.sqrt(np.maximum(squares, 1e-5 * squares[-1]) + 1e-12)
+        return products @ turn, anchors, turn
+
+    def _learn(self, train: np.ndarray) -> LinearScores:
+        return learn(self._axes[0][train], self.log_shares[train], self.outcome.only(train), self.windows)
+
+    def _scores(self, train: np.ndarray) -> np.ndarray:
+        return self._learn(train)(self._axes[0], self.log_shares)
