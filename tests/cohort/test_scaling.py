@@ -71,10 +71,9 @@ def test_an_interrupted_run_resumes_and_a_new_grouping_embeds_nothing(sheet, tmp
 def test_one_more_file_for_a_model_costs_only_that_file(sheet, tmp_path, embedded):
     model, clouds = study_of(sheet).model, open_cohort(sheet).clouds
     model.predict(clouds[1:], cache=tmp_path / "cache")
-    entries = set((tmp_path / "cache").iterdir())
     embedded.clear()
     model.predict(clouds, cache=tmp_path / "cache")
-    assert len(set((tmp_path / "cache").iterdir()) - entries) == 1
+    assert embedded == [clouds[0].name]
 
 
 def test_a_changed_file_or_a_damaged_entry_is_never_served(sheet, tmp_path, rng):

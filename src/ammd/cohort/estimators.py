@@ -107,7 +107,9 @@ class CloudEmbedding(TransformerMixin, _OverClouds):
 class _Predictor(_OverClouds):
     def _train(self, X: Any, clouds: list[Cloud], outcome: Any, kind: str, **labels: Any) -> None:
         """`labels` are matched to X by name, where it has names."""
-        matched = {name: _matched(X, clouds, given, name) for name, given in labels.items() if given is not None}
+        matched = {
+            name: _matched(X, clouds, given, name) for name, given in labels.items() if given is not None
+        }
         options = self.get_params(deep=False)
         model = compare_groups(clouds, outcome, kinds={"group": kind}, **matched, **options).model
         assert model is not None

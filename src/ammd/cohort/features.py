@@ -21,6 +21,8 @@ _FLOOR_CELLS, _FLOOR_FOR_GAP = 2, 10
 _HARMLESS_GAP = 1e-3  # between the groups' means of 1 / cells
 _CHANCE_ERRORS = 3
 _SQUASH = 1.5  # in standard deviations; a sample far beyond this counts little more than one at it
+# The embedding is noisier in a cloud of few cells, and a bend would turn that noise into a bias.
+_EMBEDDING_SQUASH = 10
 _LEAST_SPREAD = 0.1  # as a share of the median among a part's features
 
 
@@ -61,7 +63,8 @@ class Features:
             own = slice(start, stop)
             part, spreads = values[:, own], values[:, own].std(axis=0)
             centres[own] = part.mean(axis=0)
-            scales[own] = 1 / (_SQUASH * (spreads + _LEAST_SPREAD * np.median(spreads) + 1e-4))
+            squash = _EMBEDDING_SQUASH if stop == edges[-1] else _SQUASH
+            scales[own] = 1 / (squash * (spreads + _LEAST_SPREAD * np.median(spreads) + 1e-4))
             _squash(part, centres[own], scales[own])
             weights[own] = np.sqrt(importance / (part.var(axis=0).sum() + 1e-2))
         values *= weights

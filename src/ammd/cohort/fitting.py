@@ -8,9 +8,9 @@ import numpy as np
 
 from ammd.data.clouds import ArrayCloud, Columns, as_cloud, match_columns
 from ammd.errors import InputError
-from ammd.geometry.fitting import fit_kernel, reach
 from ammd.geometry.centres import covering_centres
 from ammd.geometry.choice import ReferenceSet, choose_references
+from ammd.geometry.fitting import fit_kernel, reach
 from ammd.geometry.scaling import Scaler
 from ammd.kernel.compiled import squared_distances
 from ammd.kernel.definition import Band, Kernel
@@ -63,9 +63,7 @@ def fit_two_bands(
             references = _choose(scaler, points, recipe.references, recipe.n_references or most, rng)
         else:
             references = given
-        kernel = fit_kernel(
-            points[:_SHAPE_CELLS], references, scaler, neighbours=_NEIGHBOURS, shrinkage=0.2
-        )
+        kernel = fit_kernel(points[:_SHAPE_CELLS], references, scaler, neighbours=_NEIGHBOURS, shrinkage=0.2)
         plain = Band(1 / reach(kernel, points[:1500], [_PLAIN_REACH])[0])
     volumes = kernel.log_volumes()
     volumes -= volumes.min()

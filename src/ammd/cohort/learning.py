@@ -19,6 +19,7 @@ from ammd.cohort.outcome import Outcome
 # As shares of the mean squared length of a sample.
 _BROAD_RIDGES = np.geomspace(0.03, 10, 5)
 _SHARE_RIDGES = np.geomspace(0.1, 3, 2)
+_SHARE_PRIOR = 1.0
 _TRUST = 0.25  # a half would weigh the scores by their likelihood, which is too sure of the best
 _TINY = 1e-12
 
@@ -86,7 +87,8 @@ def learn(broad: np.ndarray, log_shares: np.ndarray, outcome: Outcome, windows: 
 
     errors, blind = np.array([each.errors for each in on_broad + on_shares]), subjects.held_out(y)
     losses = np.square(errors).sum(axis=(1, 2)) / (np.square(blind).sum() + _TINY**2)
-    weights = softmax(-_TRUST * subjects.count * np.log(losses + _TINY))
+    priors = np.repeat([1, _SHARE_PRIOR], [len(on_broad), len(on_shares)])
+    weights = softmax(np.log(priors) - _TRUST * subjects.count * np.log(losses + _TINY))
     scores = LinearScores(
         np.tensordot(weights[: len(on_broad)], [each.slopes for each in on_broad], 1),
         np.tensordot(weights[len(on_broad) :], [each.slopes for each in on_shares], 1),
