@@ -9,6 +9,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
+from ammd.cohort.alignment import Alignment
 from ammd.cohort.arrays import Arrays, prefixed, under
 from ammd.cohort.embedding import Cache, Embeddings, noise_squares, squared_distances
 from ammd.cohort.format1 import FormatOneScorer
@@ -18,6 +19,7 @@ from ammd.cohort.outcome import OutcomeKind
 from ammd.cohort.passes import Progress
 from ammd.cohort.prediction import Prediction
 from ammd.cohort.scoring import Scorer
+from ammd.data.clouds import Cloud
 from ammd.errors import InputError
 from ammd.kernel.definition import Kernel
 from ammd.parallel import single_threaded_blas
@@ -35,6 +37,7 @@ class CohortModel:
     scorer: Scorer | FormatOneScorer
     training: Embeddings
     spacing: Spacing  # of the training samples
+    alignment: Alignment | None = None  # of the training samples' batches
 
     @property
     def markers(self) -> tuple[str, ...]:
@@ -45,16 +48,36 @@ class CohortModel:
 
     @single_threaded_blas()
     def predict(
-        self, clouds: Any, *, progress: Progress | None = None, cache: Cache = None, device: str | None = None
+        self,
+        clouds: Any,
+        *,
+        batch: str | None = None,
+        progress: Progress | None = None,
+        cache: Cache = None,
+        device: str | None = None,
     ) -> Prediction:
-        """Score a list or dict of clouds. Each one's result does not depend on the others."""
-        clouds, weights = self.cohort_kernel.match_all(clouds), self.cohort_kernel.weights
+        """Score a list or dict of clouds. Each one's result does not depend on the others.
+
+        If the study's batches were aligned, so are these clouds: as those of `batch`, or by default of the
+        batch that fits each best. A new name for `batch` aligns them together, as one new batch.
+        """
+        clouds, weights = self._prepared(clouds, batch, progress), self.cohort_kernel.weights
         reading = self.scorer.read(self.cohort_kernel, clouds, progress, cache, device)
         squares = squared_distances(weights, reading.embeddings, self.training)
         novelty = self.spacing.remoteness(squares, noise_squares(weights, reading.embeddings))
         usual = pd.DataFrame(self.usual_shares, list(self.classes or ["training"]), list(self.region_names))
         names = [cloud.name for cloud in clouds]
         return Prediction(self.kind, names, reading, usual, novelty, novelty > self.spacing.limit)
+
+    def _prepared(self, given: Any, batch: str | None, progress: Progress | None) -> list[Cloud]:
+        if self.alignment is None:
+            if batch is not None:
+                raise InputError(
+                    f"The batch {batch!r} cannot be aligned, since the study aligned no batches."
+                )
+            return self.cohort_kernel.match_all(given)
+        clouds = self.cohort_kernel.match_all(given)
+        return self.alignment.align(clouds, None if batch is None else str(batch), progress=progress)
 
     def to_state(self) -> tuple[dict[str, Any], Arrays]:
         """A header that JSON can hold, and named arrays of numbers."""
@@ -77,6 +100,7 @@ class CohortModel:
             **prefixed("kernel", kernel.kernel.to_arrays()),
             **prefixed("training", {"means": self.training.means, "noise": self.training.noise}),
             **self.scorer.to_arrays(),
+            **prefixed("alignment", {} if self.alignment is None else self.alignment.to_arrays()),
             "weights": kernel.weights,
             "usual_shares": self.usual_shares,
         }
@@ -114,6 +138,7 @@ class CohortModel:
             scorer,
             Embeddings(**under("training", arrays), matched_means=arrays["training_means"]),
             Spacing(**header["spacing"]),
+            Alignment.from_arrays(aligned) if (aligned := under("alignment", arrays)) else None,
         )
 
     def _try_out(self) -> None:

@@ -219,7 +219,7 @@ class Study:
         """The predictor, trained on all the tested samples. None without an outcome."""
         if self._trainer is None:
             return None
-        return self._trainer.model(GateSet(()), (), np.empty((len(self.names), 0)))
+        return self._trainer.model(GateSet(()), (), np.empty((len(self.names), 0)), self.alignment)
 
     @cached_property
     def _trainer(self) -> Trainer | None:

@@ -9,6 +9,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
+from ammd.cohort.alignment import AlignedBatches
 from ammd.cohort.embedding import noise_squares
 from ammd.cohort.features import Features
 from ammd.cohort.kernel import EmbeddedCohort
@@ -55,7 +56,13 @@ class Trainer:
         splits = splits_by_batch(self.outcome, self.labels.batches[self.labels.tested])
         return validate(self._scores, self.outcome, splits, self.labels, case)
 
-    def model(self, regions: GateSet, names: Sequence[str], shares: np.ndarray) -> CohortModel:
+    def model(
+        self,
+        regions: GateSet,
+        names: Sequence[str],
+        shares: np.ndarray,
+        aligned: AlignedBatches | None = None,
+    ) -> CohortModel:
         """Trained on all the tested samples. `shares` has a row for every sample, and a column a region."""
         (coordinates, anchors, turn), shares = self._axes, shares[self.labels.tested]
         learned = self._learn(np.ones(len(self.outcome), bool))
@@ -72,6 +79,7 @@ class Trainer:
             Scorer.explained_by(self.features, scores, regions, shares, fitted),
             self.embeddings,
             Spacing.of(kernel.distances(self.embeddings), noise, self.outcome.subjects)[0],
+            None if aligned is None else aligned.maps,
         )
 
     @cached_property

@@ -7,13 +7,14 @@ import warnings
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from ammd.cohort.model import CohortModel
 from ammd.errors import InputError
 from ammd.io import FileCloud, Panel, open_clouds, open_cohort
 from ammd.io.model import MODEL_NAME, damaged, read_model, write_model
 from ammd.io.opening import is_path
+from ammd.io.options import ReadOptions
 from ammd.io.sheet import is_sheet
 from ammd.workflow import flags
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from ammd.cohort.prediction import Prediction
 
 _log = logging.getLogger("ammd")
+_OPTIONS = "separator", "decimal", "header", "tab", "dataset", "compensation"
 
 
 def save_model(path: Path, model: CohortModel | None, panel: Panel, sample_column: str | None) -> None:
@@ -44,14 +46,14 @@ def load_model(place: Path) -> tuple[CohortModel, Panel, str | None]:
     raise InputError(f"{path} has no predictor: rerun `ammd compare` with a --group column.")
 
 
-def _open(files: Any, panel: Panel, sample: str | None, trained_on: str | None) -> list[FileCloud]:
+def _open(files: Any, sample: str | None, trained_on: str | None, options: ReadOptions) -> list[FileCloud]:
     if isinstance(files, list | tuple) and len(files) == 1:
         files = files[0]  # which may be a folder or a sheet
     if is_path(files) and Path(files).is_file() and is_sheet(Path(files)):
-        return open_cohort(files, sample=sample, panel=panel).clouds
-    clouds = open_clouds(files, sample=sample, panel=panel)[1]
+        return open_cohort(files, sample=sample, **options).clouds
+    clouds = open_clouds(files, sample=sample, **options)[1]
     if sample is None and (sample := flags.sample_column(clouds, trained_on)):
-        return open_clouds(files, sample=sample, panel=panel)[1]  # samples must not be pooled
+        return open_clouds(files, sample=sample, **options)[1]  # samples must not be pooled
     return clouds
 
 
@@ -60,9 +62,11 @@ def predict(
     files: Any,
     *,
     sample: str | None = None,
+    batch: str | None = None,
     cache: str | PathLike[str] | None = None,
     device: str | None = None,
     progress: Progress | None = None,
+    **options: Unpack[ReadOptions],
 ) -> Prediction:
     """Predict new samples with a saved model, as `ammd predict` does. They are read as its own were.
 
@@ -74,8 +78,14 @@ def predict(
         Files, a folder or sample sheet of them, or a long table or AnnData.
     sample
         The column that names the samples within a file; by default, the one that the study had.
+    batch
+        Where the study aligned batches: the one that these samples belong to, or a new name, under which they
+        are aligned together. By default, each is aligned as the study's batch that fits it best.
     cache, device, progress
         As in `compare_groups`.
+    **options
+        As in `read_clouds`, for how these files are laid out or compensated. The markers, their transforms
+        and the filters are the model's.
 
     Returns
     -------
@@ -85,9 +95,13 @@ def predict(
     """
     if not is_path(model):
         raise InputError("The model must be a path: call analysis.save(folder), and give that folder.")
+    if fixed := [name for name, value in options.items() if value is not None and name not in _OPTIONS]:
+        raise InputError(
+            f"{fixed[0]}= cannot be given, since the model reads new samples as it read its own."
+        )
     classifier, panel, trained_on = load_model(Path(model))
-    clouds = _open(files, panel, sample, trained_on)
-    prediction = classifier.predict(clouds, progress=progress, cache=cache, device=device)
+    clouds = _open(files, sample, trained_on, {**options, "panel": panel})
+    prediction = classifier.predict(clouds, batch=batch, progress=progress, cache=cache, device=device)
     for sentence in flags.shares_kept(clouds):
         _log.info(sentence)
     for warning in flags.file_warnings(clouds):
