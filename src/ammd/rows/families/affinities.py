@@ -20,7 +20,7 @@ _NEIGHBOURS_PER_COLUMN = 4
 _SHUFFLES = 4
 # The share of the pool within one bandwidth of a reference, in each band.
 _REACHES = 0.012, 0.04, 0.28
-_FINE_RIDGE, _BROAD_RIDGE = 0.015, 0.05
+_FINE_RIDGE, _BROAD_RIDGE = 0.03, 0.1
 _BROAD_REFERENCES = 64  # wide kernels overlap, so fewer of them are enough
 _DEPENDENCE_BAND = 1
 
