@@ -118,6 +118,7 @@ class Column:
     numeric: bool = False  # whether it gives numbers, as some times and identifiers do too
     has_gaps: bool = False
     n_rows: int = 0
+    _known: dict[str | None, float] = field(default_factory=dict, init=False)  # each text's code
 
     def convert(self, values: pa.Array, *, separator: str = ",", hint: str = "") -> np.ndarray:
         """`hint` is the decimal mark that the rest of the table proves. A bad cell raises `InputError`."""
@@ -148,12 +149,15 @@ class Column:
 
     def _codes(self, values: pa.Array) -> np.ndarray:
         encoded = as_text(values).dictionary_encode(null_encoding="encode")
-        levels = [_level(text or "") for text in encoded.dictionary.to_pylist()]
-        codes = [level_code(level) if level else np.nan for level in levels]
-        self.levels |= {code: level for code, level in zip(codes, levels, strict=True) if level}
+        texts = encoded.dictionary.to_pylist()
+        for text in set(texts).difference(self._known):
+            level = _level(text or "")
+            self._known[text] = level_code(level) if level else np.nan
+            if level:
+                self.levels[self._known[text]] = level
         if len(self.levels) > MOST_LEVELS:
             raise InputError(f"over {MOST_LEVELS:,} levels in column {self.name!r}")
-        return np.array(codes)[np.from_dlpack(encoded.indices)]
+        return np.array([self._known[text] for text in texts])[np.from_dlpack(encoded.indices)]
 
     def _numbers(self, cells: pa.Array, separator: str, hint: str) -> np.ndarray:
         if self.unit is None and (first := cells.drop_null()[:1].to_pylist()):

@@ -18,7 +18,10 @@ _KEPT_HASHES = 256  # the smallest of a cloud's, which are a random sample that 
 _FEWEST_ROWS = 5
 _NEARLY_ALL = 0.9
 _MOST_COPIES = 20  # a row that more clouds hold is a common value, such as all zeros
-_SHUFFLES, _ALIKE_LEVEL, _MOST_COLUMNS = 999, 0.05, 100
+_SHUFFLES, _MOST_COLUMNS = 199, 100
+# Missing a weak likeness inflates the test's level, while seeing a false one costs only power. So little
+# evidence is asked for (benchmarks/sheets/independence.py), unless so few sets would leave no power at all.
+_LENIENT, _STRICT, _FEWEST_SETS = 0.25, 0.05, 8
 
 
 class _Sketch(NamedTuple):
@@ -95,4 +98,4 @@ def are_alike(features: np.ndarray, sets: np.ndarray, groups: np.ndarray) -> boo
     for _ in range(_SHUFFLES):
         shuffled[slots] = np.lexsort((rng.random(len(sets)), groups))
         reached += likeness(shuffled) >= observed - 1e-9
-    return reached / (_SHUFFLES + 1) <= _ALIKE_LEVEL
+    return reached / (_SHUFFLES + 1) <= (_LENIENT if len(sizes) >= _FEWEST_SETS else _STRICT)

@@ -216,7 +216,7 @@ class TextSource(TableSource):
 
         layout, fields = self._layout, [str(index) for index in range(self._layout.width)]
         compression = "gzip" if self.path.suffix.lower() == ".gz" else None
-        block_size = max(4 << 20, min(16 << 20, 8192 * len(fields)))
+        block_size = max(1 << 20, min(16 << 20, 8192 * len(fields)))  # Arrow reads 32 blocks ahead
         with self._arrow_errors(), pa.input_stream(self.path, compression=compression) as stream:
             batches = csv.open_csv(
                 stream,
