@@ -35,10 +35,12 @@ def test_each_command_has_help(run, command):
     result = run(command, "--help")
     assert result.status == 0
     assert f"ammd {command}" in result.out
+    assert "<bool>" not in result.out + run("--help").out
 
 
-def test_a_fault_of_ours_is_not_taken_for_a_difference_or_bad_input(run, monkeypatch):
-    monkeypatch.setattr("ammd.workflow.samples.compare_files", lambda *_, **__: 1 / 0)
+@pytest.mark.parametrize("fault", [lambda: 1 / 0, lambda: int("x")])
+def test_a_fault_of_ours_is_not_taken_for_a_difference_or_bad_input(run, monkeypatch, fault):
+    monkeypatch.setattr("ammd.workflow.samples.compare_files", lambda *_, **__: fault())
     result = run("test", "a", "b", "--fail-at", 0.01)
     assert result.status == 70
     assert "Traceback" not in result.err

@@ -7,24 +7,44 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from ammd import __version__
 from ammd.cli import cohort, inspect, power, samples
 from ammd.cli.console import library_messages, note, say
+from ammd.errors import InputError
 
 BAD_INPUT = 2
 INTERNAL_ERROR = 70  # not Python's 1, which `ammd test --fail-at` gives to a difference
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(cohort.demo)
-app.command("test")(samples.run_test)
-app.command()(cohort.compare)
-app.command()(inspect.inspect)
-app.command()(cohort.predict)
-app.command()(power.power)
+
+class _BareFlags:
+    def get_params(self, ctx: Any) -> list[Any]:
+        parameters = super().get_params(ctx)  # type: ignore[misc]
+        for parameter in parameters:
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""  # else Typer's help writes "<bool>" after it, as if it took a value
+        return parameters
+
+
+class _Command(_BareFlags, TyperCommand):
+    pass
+
+
+class _Group(_BareFlags, TyperGroup):
+    pass
+
+
+app = typer.Typer(cls=_Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command(cls=_Command)(cohort.demo)
+app.command("test", cls=_Command)(samples.run_test)
+app.command(cls=_Command)(cohort.compare)
+app.command(cls=_Command)(inspect.inspect)
+app.command(cls=_Command)(cohort.predict)
+app.command(cls=_Command)(power.power)
 
 
 def _show_version(wanted: bool) -> None:
@@ -66,7 +86,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def _fail(error: Exception) -> NoReturn:
     if isinstance(error, OSError) and error.filename:
         note(f"Error: {error.filename}: {error.strerror}.")
-    elif isinstance(error, ValueError | OSError | ImportError | MemoryError):
+    elif isinstance(error, InputError | OSError | MemoryError):
         note(f"Error: {str(error) or 'There is not enough memory.'}")
     else:
         note(f"ammd has a fault: {error!r}. Rerun with AMMD_TRACEBACK=1 for the details to report.")
