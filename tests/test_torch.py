@@ -20,6 +20,21 @@ def _seeded():
     torch.set_num_threads(1)
 
 
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+    return request.param
+
+
+@pytest.fixture(params=["highest", "high"])
+def coarse_products(request, device):
+    """Programs that train on a GPU often allow TensorFloat-32."""
+    torch.set_float32_matmul_precision(request.param if device == "cuda" else "highest")
+    yield
+    torch.set_float32_matmul_precision("highest")
+
+
 def shapes(rng, count, width):
     roots = rng.normal(size=(count, width, width))
     return rng.normal(size=(count, width)), roots @ roots.mT + 0.1 * np.eye(width)
@@ -33,24 +48,43 @@ def test_mean_affinity_matches_numpy_and_has_right_gradients(rng):
 
 
 @pytest.mark.parametrize("low_rank", [False, True])
-def test_sums_on_a_device_match_the_dense_kernel(low_rank, rng):
+def test_sums_on_a_device_match_the_dense_kernel(device, low_rank, rng):
     references, covariances = shapes(rng, 9, 4)
     if low_rank:
         covariances = LowRankCovariances(rng.normal(size=(9, 2, 4)), rng.uniform(0.5, 1, 9))
     kernel = Kernel.from_covariances(references + 1e6, covariances)
     kernel = kernel.with_bands(Band(rng.random(9)), Band(0.5, rng.random(9), normalised=True))
     points, units = rng.normal(1e6, 1, (200, 4)), rng.choice([0, 1, 3], 200)
-    expected = [dense.affinities(kernel, points)[units == unit].sum(axis=0) for unit in range(5)]
-    np.testing.assert_allclose(summing_on("cpu")(kernel, points, units, 5), expected, rtol=1e-8)
+    values = dense.affinities(kernel, points)
+    values = np.concatenate([values, values**2], axis=1)
+    expected = [values[units == unit].sum(axis=0) for unit in range(5)]
+    for double, tolerance in (False, 1e-4), (True, 1e-8):
+        sums = summing_on(device)(kernel, points, units, 5, double=double, squares=True)
+        np.testing.assert_allclose(sums, expected, rtol=tolerance)
 
 
-def test_a_cohort_gives_the_same_answers_on_a_device(rng):
+@pytest.mark.parametrize("thickness", [1, 1e-4])
+def test_neither_autocast_nor_a_thin_kernel_costs_accuracy(device, thickness, coarse_products, rng):
+    turn = np.linalg.qr(rng.normal(size=(16, 16)))[0]
+    root = turn * np.r_[np.full(15, 4), thickness]
+    points = rng.normal(size=(40_000, 16)) * np.r_[np.ones(15), thickness] @ turn.T
+    points[::2] += 30 * turn[:, -1]
+    kernel = Kernel.from_covariances(points[:16], np.tile(root @ root.T, (16, 1, 1)))
+    units = rng.integers(3, size=len(points))
+    with torch.autocast(device, torch.bfloat16):
+        first, second = (summing_on(device)(kernel, points, units, 3) for _ in range(2))
+    values = dense.affinities(kernel, points)
+    np.testing.assert_allclose(first, [values[units == unit].sum(axis=0) for unit in range(3)], rtol=1e-4)
+    assert np.array_equal(first, second)
+
+
+def test_a_cohort_gives_the_same_answers_on_a_device(device, rng):
     cohort, groups = [rng.normal(shift, 1, (300, 3)) for shift in [0, 0.3] * 4], ["a", "b"] * 4
-    usual, moved = (ammd.compare_groups(cohort, groups, rng=0, device=device) for device in (None, "cpu"))
+    usual, moved = (ammd.compare_groups(cohort, groups, rng=0, device=on) for on in (None, device))
     assert moved.pvalue == usual.pvalue
     assert 0 < np.abs(moved.distances - usual.distances).max() < 1e-4 * usual.distances.max()
     np.testing.assert_allclose(
-        usual.model.predict(cohort, device="cpu").probabilities,
+        usual.model.predict(cohort, device=device).probabilities,
         usual.model.predict(cohort).probabilities,
         atol=1e-4,
     )
@@ -107,6 +141,41 @@ def test_the_loss_passes_gradcheck(features):
     assert torch.autograd.gradcheck(lambda rows: loss(rows, real[:9]), batch.requires_grad_())
 
 
+def test_a_first_call_under_inference_mode_does_not_stop_training(device):
+    loss, batch = AMMDLoss(torch.randn(200, 2), rng=0), torch.randn(40, 2, device=device, requires_grad=True)
+    with torch.inference_mode():
+        loss(batch.detach())
+    loss(batch).backward()
+    assert batch.grad.abs().sum() > 0
+
+
+@pytest.mark.parametrize("half", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("mapped", [False, True])
+def test_autocast_leaves_the_loss_as_it_is(device, half, mapped, coarse_products):
+    real, batch = torch.randn(500, 5), (torch.randn(64, 5, device=device) + 1).to(half).requires_grad_()
+    features = torch.nn.SiLU() if mapped else None
+    expected = AMMDLoss(real, features=features, rng=0)(batch.detach().double())
+    with torch.autocast(device, half):
+        value = AMMDLoss(real, features=features, rng=0)(batch)
+        affinity = mean_affinity(batch, batch[:3].float(), torch.eye(5, device=device).repeat(3, 1, 1))
+    value.backward()
+    assert value.dtype == affinity.dtype == torch.float32
+    assert value.item() == pytest.approx(expected.item(), rel=1e-3)
+    assert batch.grad.isfinite().all()
+    rows = batch.detach().double().cpu().numpy()
+    plain = ammd.mean_affinity(rows, rows[:3], np.tile(np.eye(5), (3, 1, 1)))
+    np.testing.assert_allclose(affinity.detach().cpu(), plain, rtol=1e-4)
+
+
+def test_a_compiled_training_step_gives_the_same_losses(device):
+    real, batch = torch.randn(200, 2), torch.randn(40, 2, device=device, requires_grad=True)
+    plain, inner = (AMMDLoss(real, refresh_every=2, rng=0) for _ in range(2))
+    step = torch.compile(lambda rows: inner(2 * rows), backend="inductor" if device == "cuda" else "eager")
+    for _ in range(3):
+        (value := step(batch)).backward()
+        assert value.item() == pytest.approx(plain(2 * batch).item(), rel=1e-4)
+
+
 def test_references_are_refreshed_only_in_training():
     loss, batch = AMMDLoss(torch.randn(200, 2), refresh_every=2, rng=0), torch.randn(40, 2)
     first, second, third = (float(loss(batch)) for _ in range(3))
@@ -152,7 +221,7 @@ def test_a_generator_learns_a_thin_arc(adversarial):
         (np.eye(3), torch.ones(5, 3), "at least 10"),
         (np.full((20, 2), np.nan), torch.ones(5, 2), "real has NaN"),
         (np.ones((20, 2)), torch.ones(5, 3), "rows of 2 columns"),
-        (np.ones((20, 2)), np.ones((5, 2)), "must be a float32 or float64 tensor"),
+        (np.ones((20, 2)), np.ones((5, 2)), "must be a tensor of floats"),
     ],
 )
 def test_bad_input_names_its_cause(real, batch, message):

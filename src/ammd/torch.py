@@ -12,13 +12,14 @@ import torch
 from torch import Tensor
 
 from ammd.data.clouds import ArrayCloud, as_cloud
+from ammd.data.shuffle import Seed, generator
 from ammd.errors import InputError
 from ammd.geometry.fitting import fit_kernel, with_reaches
 from ammd.geometry.scaling import Scaler
 from ammd.geometry.whitening import smooth_whitener
 from ammd.kernel.compiled import affinities, embed
 from ammd.kernel.definition import Kernel
-from ammd.kernel.tensors import TensorKernel
+from ammd.kernel.tensors import TensorKernel, exact_type, without_autocast
 from ammd.parallel import single_threaded_blas
 
 __all__ = ["AMMDLoss", "mean_affinity"]
@@ -49,12 +50,16 @@ def mean_affinity(X: Tensor, references: Tensor, covariances: Tensor) -> Tensor:
         )
     count, width = references.shape
     _check_batch(X, "X", width, least=1)
-    roots, failed = torch.linalg.cholesky_ex((covariances + covariances.mT) / 2)
-    if failed.any():
-        raise InputError(f"Covariance {int(failed.argmax())} is not positive definite.")
-    bands = X.new_tensor([1, 0, 0]).view(3, 1, 1).expand(3, 1, count)
-    kernel = TensorKernel(references, X.new_ones(width), torch.linalg.inv(roots), None, bands, (False,))
-    return torch.cat([kernel.affinities(tile).sum(dim=0) for tile in kernel.tiles(X)]).sum(dim=0) / len(X)
+    result, dtype = torch.promote_types(X.dtype, torch.float32), exact_type(X.dtype, X.device)
+    X, references, covariances = (tensor.to(dtype) for tensor in (X, references, covariances))
+    with without_autocast(X.device):
+        roots, failed = torch.linalg.cholesky_ex((covariances + covariances.mT) / 2)
+        if failed.any():
+            raise InputError(f"Covariance {int(failed.argmax())} is not positive definite.")
+        bands = X.new_tensor([1, 0, 0]).view(3, 1, 1).expand(3, 1, count)
+        kernel = TensorKernel(references, X.new_ones(width), torch.linalg.inv(roots), None, bands, (False,))
+        sums = torch.cat([kernel.affinities(tile).sum(dim=0) for tile in kernel.tiles(X)]).sum(dim=0)
+    return (sums / len(X)).to(result)
 
 
 class _Fit(NamedTuple):
@@ -99,7 +104,7 @@ class AMMDLoss(torch.nn.Module):
         features: Callable[[Tensor], Tensor] | None = None,
         n_references: int = 64,
         refresh_every: int | None = 100,
-        rng: np.random.Generator | int | None = None,
+        rng: Seed = None,
     ) -> None:
         super().__init__()
         if not isinstance(n_references, int | np.integer) or not 1 <= n_references <= MAX_REFERENCES:
@@ -112,17 +117,27 @@ class AMMDLoss(torch.nn.Module):
         if self._real.n_rows < 10:
             raise InputError(f"real has {self._real.n_rows} rows, and a kernel needs at least 10.")
         self.features, self.n_references, self.refresh_every = features, n_references, refresh_every
-        self._rng, self._calls = np.random.default_rng(rng), 0
-        self._placement: dict[str, Any] = {}
+        self._rng, self._calls = generator(rng), 0
+        self._placement: dict[str, Any] = {}  # of the kernels
+        self._row_type = torch.float32  # in which `features` gets its rows
         self._fits: deque[_Fit] = deque(maxlen=_KEPT_KERNELS)
         self._last_batch = torch.empty(0, self._real.n_columns)
 
+    @torch.compiler.disable  # it refits its kernels in NumPy, which cannot be traced
     def forward(self, generated: Tensor, real: Tensor | None = None) -> Tensor:
-        """The loss for a batch of independent rows, against a batch of `real` rows if one is given."""
+        """The loss for a batch of independent rows, against a batch of `real` rows if one is given.
+
+        It is worked out in float32 or better, also under autocast.
+        """
         _check_batch(generated, "generated", self._real.n_columns, least=2)
-        if (placement := {"dtype": generated.dtype, "device": generated.device}) != self._placement:
+        self._row_type, device = torch.promote_types(generated.dtype, torch.float32), generated.device
+        if (placement := {"dtype": exact_type(generated.dtype, device), "device": device}) != self._placement:
             self._placement = placement
             self._fits.clear()
+        with without_autocast(device):
+            return self._loss(generated, real).to(self._row_type)
+
+    def _loss(self, generated: Tensor, real: Tensor | None) -> Tensor:
         if not self._fits or (self.training and self._calls == self.refresh_every):
             self._refresh()
         fit = self._fits[self._calls % len(self._fits) if self.training else 0]
@@ -138,11 +153,12 @@ class AMMDLoss(torch.nn.Module):
             real = self._place(self._real.draw(len(generated), self._rng)) if real is None else real
             _check_batch(real, "real", self._real.n_columns, least=2)
             kernel, groups = kernel._replace(references=self._map(fit.anchors)), min(groups, len(real))
-            target = self._group_means(kernel, real.to(generated), groups)
+            target = self._group_means(kernel, real.to(generated.device), groups)
         gaps = (self._group_means(kernel, generated, groups) - target) @ fit.whitener
         # Products between different groups only: a group's own square would reward a collapse to the mean.
         return (gaps.sum(dim=0).square().sum() - gaps.square().sum()) / (groups * (groups - 1))
 
+    @torch.inference_mode(False)  # or a later training step could not use the kernels
     @torch.no_grad()
     @single_threaded_blas()
     def _refresh(self) -> None:
@@ -189,7 +205,9 @@ class AMMDLoss(torch.nn.Module):
         return torch.tensor(values, **self._placement)
 
     def _map(self, rows: Tensor) -> Tensor:
-        return rows if self.features is None else self.features(rows).reshape(len(rows), -1)
+        if self.features is not None:
+            rows = self.features(rows.to(self._row_type)).reshape(len(rows), -1)
+        return rows.to(**self._placement)
 
     def _group_means(self, kernel: TensorKernel, rows: Tensor, groups: int) -> Tensor:
         values = kernel.affinities(self._map(rows)).flatten(1)
@@ -203,8 +221,8 @@ def _to_numpy(tensor: Tensor) -> np.ndarray:
 
 
 def _check_batch(batch: Tensor, name: str, width: int, least: int) -> None:
-    if not isinstance(batch, Tensor) or batch.dtype not in (torch.float32, torch.float64):
-        raise InputError(f"{name} must be a float32 or float64 tensor.")
+    if not isinstance(batch, Tensor) or not batch.is_floating_point():
+        raise InputError(f"{name} must be a tensor of floats.")
     if batch.ndim != 2 or len(batch) < least or batch.shape[1] != width:
         raise InputError(
             f"{name} must have {least} or more rows of {width} columns, not {tuple(batch.shape)}."

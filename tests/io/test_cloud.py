@@ -68,6 +68,16 @@ def test_saturation_is_counted_in_used_channels(fcs, events):
     assert "5% in CD3" in quality.warnings[0]
 
 
+def test_one_pass_reads_counts_and_checks(fcs, events, monkeypatch):
+    events[5, 0], events[:20, 1] = np.nan, 262143
+    cloud, reads = opened(fcs(events, keywords=SPILL), keep="CD8 > 0"), []
+    stored = cloud.source.stored
+    monkeypatch.setattr(cloud.source, "stored", lambda *where: reads.append(where) or stored(*where))
+    assert len(cloud.to_array()) == cloud.n_rows == cloud.quality().n_kept
+    assert cloud.quality().saturated == {"CD4": (events[:20, 2] > 0).sum() - (events[5, 2] > 0)}
+    assert len(reads) == 1
+
+
 def test_unstable_acquisition_is_flagged_and_steady_is_not(fcs, rng):
     def flag(pause=1, shift=0):
         values, gaps = rng.normal(2, 1, (4000, 2)), rng.exponential(1, 4000)

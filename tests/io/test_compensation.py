@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ammd import read_cloud
+from ammd import read_cloud, read_clouds
+from ammd.errors import InputError
 
 S = np.array([[1, 0.2, 0.05], [0.1, 1, 0.3], [0, 0.02, 1]])
 DETECTORS = ["FL1-A", "FL2-A", "B/610-A"]
@@ -83,6 +84,34 @@ def test_exports_are_not_compensated_twice(fcs, events, form):  # flowCore 174
 def test_bad_matrix_is_named(fcs, events, spillover, message):
     with pytest.raises(ValueError, match=f"tube.fcs cannot be compensated: .*{message}"):
         read_cloud(fcs(events, detectors=DETECTORS, keywords={"$SPILLOVER": spillover}))
+
+
+@pytest.mark.parametrize("other", [{}, {"SPILL": keyword(matrix=np.eye(3))}])
+def test_mixed_compensation_stops(fcs, events, other):  # flowCore 254
+    having = fcs(events @ S, detectors=DETECTORS, keywords={"SPILL": keyword()}, name="a.fcs")
+    lacking = fcs(events, detectors=DETECTORS, keywords=other, name="b.fcs")
+    with pytest.raises(InputError, match=r"a\.fcs would be compensated, but not b\.fcs.*--compensation"):
+        read_clouds([having, lacking])
+    assert_allclose(*read_clouds([having, lacking], compensation="mixed").values(), atol=1e-4)
+    exported = fcs(events, detectors=[f"Comp-{name}" for name in DETECTORS], name="c.fcs")
+    assert_allclose(*read_clouds([having, exported]).values(), atol=1e-4)
+    for trained, later in (having, lacking), (lacking, having):
+        panel = read_cloud(trained).attrs["panel"]
+        of_first_release = {name: value for name, value in panel.items() if name != "compensated"}
+        for stored in panel, of_first_release:
+            with pytest.raises(InputError, match="panel or model was made from"):
+                read_cloud(later, panel=stored)
+        assert len(read_cloud(later, panel=panel, compensation="mixed")) == len(events)
+
+
+def test_single_precision_does_not_show_after_the_transform(fcs, rng):
+    matrix = np.eye(40) + rng.uniform(0, 0.3, (40, 40)) * (rng.random((40, 40)) < 0.1) * (1 - np.eye(40))
+    stored = (np.where(rng.random((500, 40)) < 0.2, 1e5, 0) @ matrix).astype(np.float32)
+    names = [f"CD{number}" for number in range(1, 41)]
+    path = fcs(
+        stored, names, names, keywords={"SPILL": keyword(range(40), names, repr, matrix.astype(object))}
+    )
+    assert_allclose(read_cloud(path), np.arcsinh(stored @ np.linalg.inv(matrix) / 150), atol=3e-4)
 
 
 def test_matrix_from_a_csv_file(fcs, save, events):

@@ -1,12 +1,18 @@
+import warnings
+
 import anndata
 import flowio
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ammd import read_cloud
+from ammd.errors import InputError
 from ammd.io import annotate_anndata, open_clouds, open_cohort, write_anndata_copy, write_fcs_copy
+from ammd.io.formats.h5ad import open_store
+from ammd.workflow.copies import write_copies
 
 
 def annotate(chunk):
@@ -70,3 +76,58 @@ def test_cells_are_found_by_name(rng):
     later.obs_names = "other " + later.obs_names
     with pytest.raises(ValueError, match="cannot be found by name"):
         annotate_anndata(later, clouds, first)
+
+
+def test_repeated_cell_names_are_named_as_the_cause(rng):
+    with warnings.catch_warnings(action="ignore"):
+        adata = anndata.AnnData(rng.normal(size=(20, 2)), pd.DataFrame(index=list("abcdefghij") * 2))
+        clouds, turned = open_clouds([adata])[1], adata[::-1].copy()
+    annotate_anndata(adata, clouds, annotate, per_sample={"map": np.array([[1, 2]])}, align=lambda _, x: -x)
+    assert_array_equal(adata.obs["ammd_witness"], -adata.X[:, 0])
+    assert (adata.obsm["ammd_map"] == [1, 2]).all()
+    with pytest.raises(InputError, match=r"Cell names repeat, as 'a' does.*obs_names_make_unique"):
+        annotate_anndata(turned, clouds, annotate)
+
+
+@pytest.mark.filterwarnings("ignore:.*[Zz]arr")
+@pytest.mark.parametrize("suffix", ["h5ad", "zarr"])
+def test_copy_of_a_file_with_nullable_strings(rng, tmp_path, suffix):
+    names = pd.array([f"cell {n}" for n in range(20)], "string")
+    adata = anndata.AnnData(rng.normal(size=(20, 2)), pd.DataFrame({"own": names}).rename(index=str))
+    getattr(anndata.AnnData(adata.X), f"write_{suffix}")(path := tmp_path / f"cells.{suffix}")
+    with anndata.settings.override(allow_write_nullable_strings=True), open_store(path, "r+") as root:
+        anndata.io.write_elem(root, "obs", adata.obs.set_axis(pd.Index(names)))
+    if suffix == "zarr":
+        zarr.consolidate_metadata(path)
+    write_copies(tmp_path / "copies", open_clouds([path])[1], annotate, {"pvalue": 0.5}, None)
+    copy = getattr(anndata, f"read_{suffix}")(tmp_path / f"copies/cells_ammd.{suffix}")
+    assert list(copy.obs_names) == list(copy.obs["own"]) == list(names)
+    assert_array_equal(copy.obs["ammd_witness"], adata.X[:, 0])
+
+
+def test_a_failed_copy_is_removed_and_the_rest_are_written(fcs, events, tmp_path):
+    clouds = open_clouds([fcs(events, name="a.fcs"), fcs(events[::2], name="b.fcs")])[1]
+    clouds[0].path.unlink()
+    with pytest.warns(UserWarning, match=r"a_ammd\.fcs was not written: .*removed"):
+        write_copies(tmp_path / "copies", clouds, annotate, {}, None)
+    assert [path.name for path in (tmp_path / "copies").iterdir()] == ["b_ammd.fcs"]
+
+
+def test_no_keyword_of_a_copy_holds_its_delimiter(fcs, events, tmp_path):
+    path = fcs(events, ["CD8/CD19", "a|b", "c"], keywords={"$FIL": "/x/y", "$OP": "\\"}, delimiter="!")
+    write_fcs_copy(open_clouds([path])[1][0], tmp_path / "copy.fcs", annotate)
+    content = (tmp_path / "copy.fcs").read_bytes()
+    text = content[58 : int(content[18:26]) + 1]
+    assert 2 * text[:1] not in text
+    assert flowio.FlowData(tmp_path / "copy.fcs").pns_labels[:2] == ["CD8/CD19", "a|b"]
+
+
+@pytest.mark.parametrize("name", ["bd_fortessa", "aria_index_sorted", "attune_nxt_G11"])
+def test_flowkit_compensates_a_copy_as_it_does_the_original(shared, tmp_path, name):
+    flowkit = pytest.importorskip("flowkit")
+    write_fcs_copy(open_clouds([path := shared / f"data/fcs/{name}.fcs"])[1][0], tmp_path / "c.fcs", annotate)
+    with warnings.catch_warnings(action="ignore"):
+        original, copy = flowkit.Sample(path), flowkit.Sample(tmp_path / "c.fcs")
+        copy.apply_compensation(copy.metadata["spillover"])
+        original.apply_compensation(original.metadata.get("spillover") or original.metadata["spill"])
+    assert_allclose(copy.get_events("comp")[:, :-2], original.get_events("comp"))

@@ -26,6 +26,7 @@ class FileCloud(Cloud):
     """One sample's events. Pickled, it holds a path and a panel, and the worker reads the file."""
 
     columns: tuple[str, ...]
+    float32_columns: frozenset[str] = frozenset()
 
     def __init__(self, source: Source, panel: Panel, name: str) -> None:
         self.source, self.panel, self.name, self.path = source, panel, name, source.path
@@ -34,8 +35,10 @@ class FileCloud(Cloud):
         if self.events.spillover:
             self.acquisition = {**source.acquisition, "spillover matrix": self.events.spillover.summary}
         self.may_have_gaps = source.may_have_gaps and not panel.cytometry
-        self.levels = {name: source.levels[name] for name in source.levels if name in self.columns}
-        self.float32_columns = source.float32_columns.intersection(self.columns)
+        if source.levels or source.float32_columns:
+            labels = {name: source.channels[at].label for name, at in self._used().items()}
+            self.levels = {name: source.levels[own] for name, own in labels.items() if own in source.levels}
+            self.float32_columns = frozenset(n for n, own in labels.items() if own in source.float32_columns)
         self._quality: Quality | None = None
 
     @property
@@ -87,8 +90,10 @@ class FileCloud(Cloud):
     @property
     def detectors(self) -> dict[str, str]:
         """This file's own name ($PnN) for each marker."""
-        found = self.events.found
-        return {name: self.source.channels[found[name]].detector for name in self.columns if name in found}
+        return {name: self.source.channels[at].detector for name, at in self._used().items()}
+
+    def _used(self) -> dict[str, int]:
+        return {name: self.events.found[name] for name in self.columns if name in self.events.found}
 
     @property
     def spillover(self) -> tuple[list[str], np.ndarray] | None:

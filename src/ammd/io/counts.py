@@ -71,7 +71,9 @@ def with_components(sources: Sequence[Source], panel: Panel, wanted: list[str], 
         )
     entries = panel.entries or tuple(Entry(name) for name in components.names)
     known = {entry.name for entry in entries}
-    entries += tuple(Entry(gene, False, "by choice") for gene in {*wanted, *unwanted} & shared - known)
+    entries += tuple(
+        Entry(gene, False, "by choice") for gene in sorted({*wanted, *unwanted} & shared - known)
+    )
     needed = [components.genes[at] for at in components.variable] + [e.name for e in entries if e.use]
     if missing := [name for name in needed if name not in shared and name not in components.names]:
         raise InputError(f"Some files lack {listed(missing, 10)}, which the panel or model needs.")
@@ -115,7 +117,7 @@ class CountCloud(FileCloud):
     def __init__(self, source: Source, panel: Panel, name: str) -> None:
         super().__init__(source, panel, name)
         assert panel.components is not None
-        self._components, self.may_have_gaps, self.float32_columns = panel.components, False, frozenset()
+        self._components, self.may_have_gaps = panel.components, False
 
     @cached_property
     def depth(self) -> float:

@@ -22,12 +22,15 @@ from ammd.io.formats.keywords import header_and_text, read_datasets
 from ammd.io.formats.storage import to_linear
 
 Annotate = Callable[[np.ndarray], Mapping[str, np.ndarray]]
+Align = Callable[[str, np.ndarray], np.ndarray] | None  # from a sample's name and cells to what is annotated
 
 # These describe the original's bytes, and not those of the copy.
 _LAYOUT = re.compile(r"\$((BEGIN|END)(DATA|STEXT|ANALYSIS)|NEXTDATA|P\d+DATATYPE)")
 
 
-def write_fcs_copy(cloud: FileCloud, target: str | PathLike[str], annotate: Annotate) -> None:
+def write_fcs_copy(
+    cloud: FileCloud, target: str | PathLike[str], annotate: Annotate, *, align: Align = None
+) -> None:
     """Copy a cloud's FCS file, with a channel `ammd_<key>` for each array that `annotate(chunk)` returns.
 
     Every stored event is copied. One that the cloud leaves out gets 0 in the new channels, and `ammd_kept`
@@ -36,7 +39,7 @@ def write_fcs_copy(cloud: FileCloud, target: str | PathLike[str], annotate: Anno
     source = cloud.source
     if not isinstance(source, FcsSource):
         raise InputError(f"{source.name} is not an FCS file, so it has no FCS copy.")
-    added = _per_event([cloud], annotate, 0.0, kept="kept")
+    added = _per_event([cloud], annotate, align, 0.0, kept="kept")
     detectors = [channel.detector for channel in source.channels]
     stored, logged = range(len(detectors)), [at for at, p in enumerate(source.parameters) if p.decades]
     detectors += [name for name in added if name not in detectors]  # a copy of a copy has them already
@@ -88,6 +91,7 @@ def annotate_anndata(
     annotate: Annotate,
     *,
     uns: Mapping[str, Any] | None = None,
+    align: Align = None,
     per_sample: Mapping[str, np.ndarray] | None = None,
 ) -> None:
     """Add `annotate(chunk)`'s results to the AnnData that the clouds came from, as `ammd_<key>`.
@@ -109,7 +113,7 @@ def annotate_anndata(
         if not (given.isin(known).all() or known.isin(given).all()):
             raise InputError("The clouds did not come from this AnnData: its cells cannot be found by name.")
         rows = known.get_indexer(given)
-    results = _per_event(clouds, annotate, np.nan)
+    results = _per_event(clouds, annotate, align, np.nan)
     for key, table in (per_sample or {}).items():
         results[f"ammd_{key}"] = values = np.full((len(known), *table.shape[1:]), np.nan)
         for cloud, row in zip(clouds, table, strict=True):
@@ -128,6 +132,7 @@ def write_anndata_copy(
     annotate: Annotate,
     *,
     uns: Mapping[str, Any] | None = None,
+    align: Align = None,
 ) -> None:
     """Copy the clouds' .h5ad file or Zarr store, and add the results. Nothing else is read or rewritten."""
     import anndata.io
@@ -135,7 +140,7 @@ def write_anndata_copy(
     original, target = clouds[0].path, Path(target)
     if original is None or not isinstance(clouds[0].source.whole, AnnDataSource):
         raise InputError(f"{clouds[0].source.file_name} is not an .h5ad file.")
-    results = _per_event(clouds, annotate, np.nan)
+    results = _per_event(clouds, annotate, align, np.nan)
     with open_store(original) as root:
         old_layout = "encoding-type" not in root.attrs
     with anndata.settings.override(allow_write_nullable_strings=True):
@@ -181,7 +186,7 @@ def _blank(values: np.ndarray, fill: float) -> str | float:
 
 
 def _per_event(
-    clouds: Sequence[FileCloud], annotate: Annotate, fill: float, kept: str = ""
+    clouds: Sequence[FileCloud], annotate: Annotate, align: Align, fill: float, kept: str = ""
 ) -> dict[str, np.ndarray]:
     """The results, aligned with all the stored events of the one file that the clouds share."""
     wholes = {cloud.source.whole for cloud in clouds}
@@ -192,7 +197,8 @@ def _per_event(
         extra = [kept] if kept and cloud.n_rows < n_events else []
         for rows, chunk in cloud.pieces():
             places = cloud.source.positions(rows)
-            for key, values in {**annotate(chunk), **dict.fromkeys(extra, np.ones(len(chunk)))}.items():
+            cells = align(cloud.name, chunk) if align else chunk
+            for key, values in {**annotate(cells), **dict.fromkeys(extra, np.ones(len(chunk)))}.items():
                 name, values = f"ammd_{key}", np.asarray(values)
                 if name not in results:
                     dtype = object if values.dtype.kind in "US" else values.dtype

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ammd.kernel.compiled import _layout
 from ammd.kernel.definition import Kernel
 
 _MOST_EXPONENT = 60.0  # beyond this an affinity is as good as 0, and subnormal numbers are very slow
 _TILE_VALUES = {"cpu": 1 << 19}  # a processor wants its tile in cache, and a GPU wants few launches
 _GPU_TILE_VALUES = 1 << 26
+_MOST_ROWS = 1 << 14  # which bounds both the rounding of a tile's sum and its table of units
 
 
 class TensorKernel(NamedTuple):
@@ -57,22 +61,58 @@ class TensorKernel(NamedTuple):
         """The points in parts whose affinities take bounded memory."""
         count, rank, _ = self.factors.shape
         values = _TILE_VALUES.get(self.references.device.type, _GPU_TILE_VALUES)
-        return points.split(max(1, values // (count * max(rank, len(self.normalised)))))
+        return points.split(min(max(1, values // (count * max(rank, len(self.normalised)))), _MOST_ROWS))
+
+
+def exact_type(dtype: torch.dtype, device: torch.device) -> torch.dtype:
+    """The type in which products are as exact as `dtype` promises, and at least as exact as float32's.
+
+    A program may have asked for TensorFloat-32, whose ten bits are lost when a thin kernel's terms cancel.
+    """
+    matmul = torch.backends.cuda.matmul
+    coarse = matmul.fp32_precision == "tf32" if hasattr(matmul, "fp32_precision") else matmul.allow_tf32
+    return torch.float64 if coarse and device.type == "cuda" else torch.promote_types(dtype, torch.float32)
+
+
+def without_autocast(device: torch.device) -> AbstractContextManager[object]:
+    available = torch.amp.is_autocast_available(device.type)
+    return torch.autocast(device.type, enabled=False) if available else nullcontext()
 
 
 @torch.no_grad()
 def unit_sums(
-    kernel: Kernel, points: np.ndarray, units: np.ndarray, n_units: int, *, device: str, squares: bool = False
+    kernel: Kernel,
+    points: np.ndarray,
+    units: np.ndarray,
+    n_units: int,
+    *,
+    device: str,
+    double: bool = False,
+    squares: bool = False,
 ) -> np.ndarray:
-    """What `compiled.unit_sums` gives, worked out on a device. `squares` adds bands of their squares."""
-    # Double precision, because thin kernels cancel badly in single. Apple's GPUs have only single.
-    dtype = torch.float32 if torch.device(device).type == "mps" else torch.float64
-    tensors = TensorKernel.of(kernel, dtype=dtype, device=device)
-    # Sorted rows make each unit a slice, whose sum, unlike a GPU's scattered additions, is reproducible.
-    rows = torch.tensor(points[np.argsort(units, kind="stable")], dtype=dtype, device=device)
-    sums = rows.new_zeros((n_units, len(kernel.bands) * (2 if squares else 1), len(kernel)))
-    for total, members in zip(sums, rows.split(np.bincount(units, minlength=n_units).tolist()), strict=True):
-        for tile in tensors.tiles(members) if len(members) else ():
-            values = tensors.affinities(tile)
-            total += (torch.cat([values, values.square()], dim=1) if squares else values).sum(dim=0)
-    return sums.cpu().double().numpy()
+    """What `compiled.unit_sums` gives, worked out on a device, and in single precision where it is."""
+    place = torch.device(device)
+    widest = torch.float32 if place.type == "mps" else torch.float64  # Apple's GPUs have only single
+    dtype = (
+        widest if _layout(kernel, double).weights.dtype == np.float64 else exact_type(torch.float32, place)
+    )
+    # Centred before rounding, so that an offset costs no digits.
+    centre = np.median(kernel.references, axis=0)
+    tensors = TensorKernel.of(
+        replace(kernel, references=kernel.references - centre), dtype=dtype, device=place
+    )
+    order = np.argsort(units, kind="stable")
+    rows = torch.tensor(points, device=place, dtype=widest) - torch.tensor(centre, device=place, dtype=widest)
+    rows, units = rows.to(dtype)[torch.tensor(order, device=place)], units[order]
+    members, n_bands = torch.tensor(units, device=place), len(kernel.bands) * (2 if squares else 1)
+    sums, start = torch.zeros((n_units, n_bands * len(kernel)), dtype=widest, device=place), 0
+    with without_autocast(place):
+        for tile in tensors.tiles(rows) if len(rows) else ():
+            values, stop = tensors.affinities(tile).flatten(1), start + len(tile)
+            values = torch.cat([values, values.square()], dim=1) if squares else values
+            # A product with each unit's indicator is reproducible, unlike a GPU's scattered additions.
+            first, end = int(units[start]), int(units[stop - 1]) + 1
+            inside = members[start:stop] == torch.arange(first, end, device=place)[:, None]
+            sums[first:end] += inside.to(dtype) @ values
+            start = stop
+    return sums.cpu().double().numpy().reshape(n_units, n_bands, len(kernel))

@@ -21,7 +21,7 @@ from ammd.io.outputs import csv_text
 if TYPE_CHECKING:
     from ammd.cohort.passes import Progress
     from ammd.io import FileCloud
-    from ammd.io.writing import Annotate
+    from ammd.io.writing import Align, Annotate
 
 
 def write_copies(
@@ -30,6 +30,7 @@ def write_copies(
     annotate: Annotate,
     uns: Mapping[str, Any],
     progress: Progress | None,
+    align: Align = None,
 ) -> None:
     """FCS and AnnData files are copied with the results added. Other samples get a table of results by row.
 
@@ -58,22 +59,24 @@ def write_copies(
     in_anndata = defaultdict(list)
     for done, cloud in enumerate(clouds, 1):
         if cloud.is_fcs:
-            attempt(partial(write_fcs_copy, cloud, annotate=annotate), cloud.name, ".fcs")
+            attempt(partial(write_fcs_copy, cloud, annotate=annotate, align=align), cloud.name, ".fcs")
         elif cloud.path and isinstance(cloud.source.whole, AnnDataSource):
             in_anndata[cloud.path].append(cloud)
         else:
-            attempt(partial(_write_rows, cloud, annotate), cloud.name, ".csv")
+            attempt(partial(_write_rows, cloud, annotate, align), cloud.name, ".csv")
         if progress:
             progress("Writing the copies", done, len(clouds))
     for path, parts in in_anndata.items():
         attempt(
-            partial(write_anndata_copy, parts, annotate=annotate, uns=uns), path.stem, path.suffix.lower()
+            partial(write_anndata_copy, parts, annotate=annotate, align=align, uns=uns),
+            path.stem,
+            path.suffix.lower(),
         )
 
 
-def _write_rows(cloud: FileCloud, annotate: Annotate, target: Path) -> None:
-    pieces = cloud.pieces()
-    parts = [
-        pd.DataFrame({"row": np.add(cloud.source.positions(rows), 1), **annotate(x)}) for rows, x in pieces
-    ]
+def _write_rows(cloud: FileCloud, annotate: Annotate, align: Align, target: Path) -> None:
+    parts = []
+    for rows, cells in cloud.pieces():
+        results = annotate(align(cloud.name, cells) if align else cells)
+        parts.append(pd.DataFrame({"row": np.asarray(cloud.source.positions(rows)) + 1, **results}))
     target.write_bytes(csv_text(pd.concat(parts)).encode())

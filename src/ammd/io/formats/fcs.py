@@ -63,7 +63,7 @@ class FcsSource(Source):
         elif number is None and keywords.get("$NEXTDATA", "").strip("0"):
             self.notes = ("$NEXTDATA points to a further data set that is not there, so the first is read",)
         self.acquisition = _acquisition(described)
-        labels = names.labels(self.channels)
+        labels = [channel.label for channel in self.channels]
         self.float32_columns = frozenset(
             n for n, p in zip(labels, self.parameters, strict=True) if p.kind == "F"
         )

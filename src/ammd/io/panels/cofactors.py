@@ -93,11 +93,10 @@ def _require_one_scale(samples: Sequence[np.ndarray], sources: Sequence[Source])
     scales = [_transformed_top(v, s) if v.size >= 100 else 0 for v, s in zip(samples, sources, strict=True)]
     for scale in sorted(set(scales) - {0}):
         done = [source.name for source, own in zip(sources, scales, strict=True) if own == scale]
-        raw = [
-            source.name for source, top in zip(sources, tops, strict=True) if top >= max(_RAW_TOP, 4 * scale)
-        ]
+        gap = min(4 * scale, 2 * _DISPLAY_TOP)
+        raw = [source.name for source, top in zip(sources, tops, strict=True) if top >= max(_RAW_TOP, gap)]
         # An unstained tube is dim too, but then some other tube lies between the two kinds.
-        if raw and not any(scale < top < 4 * scale for top in tops):
+        if raw and not any(scale < top < gap for top in tops):
             raise InputError(
                 f"The values of {listed(done, 10)} look transformed already, while those of {listed(raw, 3)} "
                 "are raw. Export all the files in the same way, or give --cofactor if all are raw."

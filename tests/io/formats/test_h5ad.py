@@ -2,6 +2,8 @@ import pickle
 import tracemalloc
 
 import anndata
+import dask.array as da
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,18 +25,49 @@ def adata(rng):
     )
 
 
-@pytest.mark.parametrize("form", ["memory", "file", "compressed", "backed"])
+def write_old_layout(adata, path):
+    """As anndata 0.6 wrote it: tables are records, and no part names its encoding."""
+
+    def records(**columns):
+        return np.rec.fromarrays([np.asarray(v, "S") for v in columns.values()], names=list(columns))
+
+    with h5py.File(path, "w") as file:
+        for key, matrix in ("X", adata.X), ("raw.X", adata.raw.X):
+            group = file.create_group(key)
+            group.update({part: getattr(matrix, part) for part in ("data", "indices", "indptr")})
+            group.attrs.update(h5sparse_format=matrix.format, h5sparse_shape=matrix.shape)
+        file["obs"] = records(index=adata.obs_names, sample=adata.obs["sample"])
+        file["var"], file["raw.var"] = records(index=adata.var_names), records(index=adata.raw.var_names)
+        file["layers/dense"] = adata.layers["dense"]
+        file["obsm"] = np.rec.fromarrays(
+            list(adata.obsm.values()), [(k, float, v.shape[1:]) for k, v in adata.obsm.items()]
+        )
+
+
+@pytest.mark.parametrize("form", ["memory", "file", "compressed", "backed", "large", "zarr", "lazy", "old"])
 @pytest.mark.parametrize("layout", ["csr", "csc"])
-def test_every_matrix_in_every_form(adata, tmp_path, form, layout):
+@pytest.mark.filterwarnings("ignore")
+def test_every_matrix_in_every_form(adata, tmp_path, monkeypatch, form, layout):
     adata.X = adata.X.asformat(layout)
+    adata.raw = anndata.AnnData(2 * adata.X[:, :4])
     adata.write_h5ad(path := tmp_path / "a.h5ad", compression="gzip" if form == "compressed" else None)
     data = adata if form == "memory" else anndata.read_h5ad(path, backed="r") if form == "backed" else path
+    if form == "large":
+        monkeypatch.setattr("ammd.io.formats.h5ad._SMALL_MATRIX", 0)
+    elif form == "zarr":
+        adata.write_zarr(data := tmp_path / "a.zarr")
+    elif form == "lazy":
+        data = anndata.AnnData(da.from_array(adata.X, (25, 5), asarray=False), adata.obs, obsm=adata.obsm)
+        data.layers["dense"], data.raw = da.from_array(adata.layers["dense"]), adata.raw.to_adata()
+    elif form == "old":
+        write_old_layout(adata, path)
     rows = (adata.obs["sample"] == "007").to_numpy()
     for options, expected in [
         ({}, adata.obsm["X_pca"]),
         ({"obsm": "X_scvi"}, adata.obsm["X_scvi"]),
         ({"layer": "dense"}, adata.layers["dense"]),
         ({"layer": "X"}, adata.X.toarray()),
+        ({"layer": "raw"}, 2 * adata.X.toarray()[:, :4]),
     ]:
         assert_array_equal(read_clouds(data, sample="sample", **options)["007"], expected[rows])
 
@@ -62,6 +95,19 @@ def test_obs_names_samples_and_groups_and_filters(adata, tmp_path):
 def test_faults_are_named(adata, options, message):
     with pytest.raises(ValueError, match=message):
         open_cohort(adata, **options)
+
+
+def test_a_cloud_gives_its_cells_types_coordinates_and_genes(adata, tmp_path):
+    adata.write_h5ad(tmp_path / "a.h5ad")
+    cloud = open_cohort(tmp_path / "a.h5ad", keep="genes >= 300").clouds[1]
+    own, rows = adata[adata.obs.eval("sample == 'a' and genes >= 300")], np.array([4, 0, 4, 2])
+    assert list(cloud.annotation("kind")) == list(own.obs["kind"])
+    assert_array_equal(cloud.coordinates(rows, "X_scvi"), own.obsm["X_scvi"][rows])
+    assert cloud.coordinates(rows) is None
+    assert cloud.genes == tuple(adata.var_names)
+    counts = own.X.toarray()[rows]
+    expected = np.log1p(1e4 * counts / counts.sum(axis=1, keepdims=True).clip(1))
+    np.testing.assert_allclose(np.concatenate(list(cloud.expression(rows))), expected, rtol=1e-6)
 
 
 def test_files_must_agree_on_the_matrix(adata):
