@@ -14,37 +14,19 @@ from typer.core import TyperCommand, TyperGroup
 
 from ammd import __version__
 from ammd.cli import cohort, inspect, power, samples
-from ammd.cli.console import library_messages, note, say
+from ammd.cli.console import Command, Group, library_messages, note, say
 from ammd.errors import InputError
 
 BAD_INPUT = 2
 INTERNAL_ERROR = 70  # not Python's 1, which `ammd test --fail-at` gives to a difference
 
-
-class _BareFlags:
-    def get_params(self, ctx: Any) -> list[Any]:
-        parameters = super().get_params(ctx)  # type: ignore[misc]
-        for parameter in parameters:
-            if getattr(parameter, "is_flag", False):
-                parameter.metavar = ""  # else Typer's help writes "<bool>" after it, as if it took a value
-        return parameters
-
-
-class _Command(_BareFlags, TyperCommand):
-    pass
-
-
-class _Group(_BareFlags, TyperGroup):
-    pass
-
-
-app = typer.Typer(cls=_Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command(cls=_Command)(cohort.demo)
-app.command("test", cls=_Command)(samples.run_test)
-app.command(cls=_Command)(cohort.compare)
-app.command(cls=_Command)(inspect.inspect)
-app.command(cls=_Command)(cohort.predict)
-app.command(cls=_Command)(power.power)
+app = typer.Typer(cls=Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command(cls=Command)(cohort.demo)
+app.command("test", cls=Command)(samples.run_test)
+app.command(cls=Command)(cohort.compare)
+app.command(cls=Command)(inspect.inspect)
+app.command(cls=Command)(cohort.predict)
+app.command(cls=Command)(power.power)
 
 
 def _show_version(wanted: bool) -> None:
