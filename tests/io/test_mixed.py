@@ -225,3 +225,14 @@ def test_parsed_rows_leave_no_file_and_a_worker_parses_once(save, tmp_path, monk
     assert_holds(copies[0], table[::2])
     assert_holds(copies[1], table[1::2])
     assert len(Parsed._known) == 1
+
+
+def test_columns_that_differ_only_in_letter_case_keep_their_own_kinds(save):
+    paths = [save("a,A,City\n" + "1.5,x,u\n2.5,y,v\n" * 20, "t.csv")]
+    paths.append(save(paths[0].read_text().replace("City", "city"), "t.csv"))
+    assert [set(cloud.levels) for cloud in open_clouds(paths, mixed=True)[1]] == [{"A", "City"}] * 2
+
+
+def test_an_open_quotation_mark_swallows_no_rows(save):
+    with pytest.raises(InputError, match="never closed"):
+        read_cloud(save("x,c\n" + "3,b\n1,a\n" * 200 + '2,"a\n' + "3,b\n" * 20, "t.csv"))

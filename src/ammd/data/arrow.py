@@ -88,7 +88,8 @@ def flatten(name: str, values: pa.Array, widths: dict[str, int]) -> Iterator[tup
     ):
         yield name, values
     else:
-        yield from ((f"{name}[{at}]", pc.list_element(lists, at)) for at in range(widths[name]))
+        for at in range(widths[name]):
+            yield from flatten(f"{name}[{at}]", pc.list_element(lists, at), widths)
 
 
 def _as_lists(values: pa.Array) -> pa.Array | None:
@@ -99,8 +100,14 @@ def _as_lists(values: pa.Array) -> pa.Array | None:
             return None
         return pc.split_pattern_regex(pc.utf8_trim(without(values, numbers.GAPS), "[] \n"), r"[,\s]+")
     values = getattr(values, "storage", values)
-    inner = None if pa.types.is_dictionary(values.type) else getattr(values.type, "value_type", None)
-    return values if inner and (pa.types.is_floating(inner) or pa.types.is_integer(inner)) else None
+    inner = values.type
+    while pa.types.is_nested(inner) and hasattr(inner, "value_type"):
+        inner = inner.value_type
+    return (
+        values
+        if inner != values.type and (pa.types.is_floating(inner) or pa.types.is_integer(inner))
+        else None
+    )
 
 
 @dataclass

@@ -20,6 +20,7 @@ _IDENTIFIER = re.compile(
     r"|\b(row|event|obs|record|order|invoice|ticket|serial|account|transaction|customer|phone)"
     r" ?(id|idx|index|number|num|no|nr)$|^cell ?(id|idx|index)$"
 )
+_ORIGIN = re.compile(r"\b(sample|subject|patient|donor|user|session|batch|run|file)\b")
 # People give these names to row numbers and to measurements alike.
 _COUNTER = re.compile(r"^(x ?1?|v ?1|[01]|n|obs|cell|event|step)$|\b(number|num|no|nr|key|seq|code)$")
 _SHUFFLED_COUNTER = re.compile(r"^(obs|cell|event)$|\b(number|num|no|nr|key|seq|code)$")
@@ -27,10 +28,14 @@ _CLOCK = re.compile(r"^(date|date ?time|time ?stamp)$")
 _DATED = re.compile(r"\b(date|datetime|timestamp|created|updated|modified)\b| (at|on)$")
 _TIMED = re.compile(r"\b(day|time|ts|dt|epoch)\b")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = rf"\d{{1,4}}([-/.])\d\d?\2\d{{1,4}}|(19|20)\d\d[-/]\d\d|(\d\d?[-. ]*)?{_MONTH}[-., ]*\d[\d, ]+"
+_DATE = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d"
+    rf"|(19|20)\d\d[-/]\d\d|(\d\d?[-. ]*)?{_MONTH}[-., ]*\d[\d, ]+"
+)
 _TIME = re.compile(rf"({_DATE})([T_, ]+\d\d?:\d\d.*)?|\d\d?:\d\d([:.]\d+)*( ?[ap]m)?", re.IGNORECASE)
 
 _MOST_CODES = 12  # as many as a scale of grades has, such as 0, 1, 2 and 3+
+_MOST_KEYS = 50  # as many as there are stores or regions, and fewer than there are customers
 _INSPECTED = 200  # of a column's different texts
 _NEARLY_ALL = 0.98
 
@@ -74,9 +79,16 @@ def kind_of(name: str, values: np.ndarray | pa.Array | pa.ChunkedArray) -> Kind:
     if not declared and (numbers := arrow.plain_numbers(values)) is not None:
         return _kind_of_numbers(name, numbers)
     texts = arrow.without(arrow.as_text(values), GAPS)
-    distinct = texts.drop_null().unique()
+    encoded = texts.drop_null().dictionary_encode()
+    distinct = encoded.dictionary
     few = distinct[:: max(1, len(distinct) // _INSPECTED)].to_pylist()
-    return _kind_of_text(name, few, len(distinct), len(texts) - texts.null_count, declared)
+    if not few:
+        return Kind.MISSING
+    if 2 * sum(bool(_TIME.fullmatch(text)) for text in few) > len(few):
+        return Kind.TIME
+    if _IDENTIFIER.search(words := _words(name)):
+        return _kind_of_key(words, np.from_dlpack(encoded.indices))
+    return Kind.CATEGORY if declared else _kind_of_text(few, len(distinct), len(encoded))
 
 
 def _words(name: str) -> str:
@@ -97,7 +109,7 @@ def _kind_of_numbers(name: str, values: np.ndarray) -> Kind:
     if _are_instants(words, values.min(), values.max(), rising=rising):
         return Kind.TIME
     if re.fullmatch(r"(unnamed \d+)?", words) or (whole and _IDENTIFIER.search(words)):
-        return Kind.IDENTIFIER
+        return _kind_of_key(words, values)
     if whole and len(values) >= 4:
         counts_rows = (steps == 1).all() or (_COUNTER.search(words) and steps.min() > 0)
         may_be_shuffled = name == "X" or _SHUFFLED_COUNTER.search(words)  # R calls row names X
@@ -115,15 +127,16 @@ def _are_instants(words: str, low: float, high: float, *, rising: bool) -> bool:
     return (named and low >= 19000101 and high <= 21001231) or (dated and low >= 30000 and high <= 55000)
 
 
-def _kind_of_text(name: str, few: list[str], n_distinct: int, n_values: int, declared: bool) -> Kind:
-    if not few:
-        return Kind.MISSING
-    if 2 * sum(bool(_TIME.fullmatch(text)) for text in few) > len(few):
-        return Kind.TIME
-    if _IDENTIFIER.search(_words(name)):
-        return Kind.IDENTIFIER
-    if declared:
-        return Kind.CATEGORY
+def _kind_of_key(words: str, values: np.ndarray) -> Kind:
+    """Of a column named like an identifier. A store_id of a few values, in no order, is a category."""
+    n_distinct, n_changes = len(np.unique(values)), np.count_nonzero(np.diff(values))
+    recurring = 1 < n_distinct <= min(_MOST_KEYS, len(values) / 20) and n_changes > 3 * n_distinct
+    return (
+        Kind.CATEGORY if recurring and words.endswith("id") and not _ORIGIN.search(words) else Kind.IDENTIFIER
+    )
+
+
+def _kind_of_text(few: list[str], n_distinct: int, n_values: int) -> Kind:
     numbers = [text for text in few if is_number(text)]
     others = [text for text in few if text not in NUMBER_GAPS and not is_number(text)]
     if numbers and not others and len(set(map(unit_of, numbers))) == 1:
@@ -131,7 +144,8 @@ def _kind_of_text(name: str, few: list[str], n_distinct: int, n_values: int, dec
     # Such as <0.1, 5+, or the (12.5) of accounts.
     numbers += [text for text in others if is_number(text.strip("()<>≤≥=~+-* "))]
     fractions = any(re.search(r"[.,]\d", text) for text in numbers)
-    graded = not fractions and n_distinct <= min(_MOST_CODES, n_values / 3)
-    if numbers and 3 * len(numbers) >= len(few) and not graded:
+    # Whole numbers beside words are codes if they are few grades, or if the words are many.
+    codes = n_distinct <= min(_MOST_CODES, n_values / 3) or len(few) - len(numbers) > _MOST_CODES
+    if 3 * len(numbers) >= len(few) and (fractions or not codes):
         return Kind.NUMBER
     return Kind.IDENTIFIER if n_distinct >= max(20, _NEARLY_ALL * n_values) else Kind.CATEGORY

@@ -11,7 +11,10 @@ NUMBER_GAPS = (*GAPS, "None", "none", "?", "-", "--", ".", "\N{EN DASH}", "n.a."
 MINUS = "\N{MINUS SIGN}"
 SPACERS = "\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}' "
 
-_DIGITS = rf"\d{{1,3}}(?:,\d\d)*(?:[.,{SPACERS}]\d{{3}})+(?:[.,]\d+)?|\d+[.,]?\d*|[.,]\d+"
+_DIGITS = (
+    rf"\d{{1,3}}(?:(?:,\d\d)*(?:[,{SPACERS}]\d{{3}})+(?:\.\d+)?|(?:[.{SPACERS}]\d{{3}})+(?:,\d+)?)"
+    r"|\d+[.,]?\d*|[.,]\d+"
+)
 _NUMBER = re.compile(
     rf"[+\-{MINUS}]?(?P<currency>[$€£¥]?) ?[+\-]?(?P<digits>{_DIGITS}|[Ii]nf(?:inity)?)(?:[eE][+-]?\d+)?"
     r"\s?(?P<unit>(?:[a-zµμ°%$€£]|(?<=\s)[A-Z])[A-Za-z/]{0,7})?"

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from ammd.data.kinds import Kind
 from ammd.errors import InputError
-from ammd.io.names import fold
 
 if TYPE_CHECKING:
     from ammd.io.panels.panel import Panel
@@ -50,7 +49,7 @@ class TableOptions:
     separator: str | None = None
     decimal: str | None = None
     header: int | None = None
-    kinds: Mapping[str, Kind] = field(default_factory=dict)  # by folded name
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
     markers: frozenset[str] = frozenset()
     exclude: frozenset[str] = frozenset()
     mixed: bool = False  # whether categories and gaps are read
@@ -65,8 +64,9 @@ class TableOptions:
             raise InputError(f"The decimal mark must be '.' or ',', but is {decimal!r}.")
         if header is not None and not (isinstance(header, int) and header >= 0):
             raise InputError(f"The header must be a line's number, or 0 for none, but is {header!r}.")
-        kinds = {fold(e.name): Kind.CATEGORY if e.role == Kind.CATEGORY else Kind.NUMBER for e in draft.used}
-        kinds |= {fold(name): kind for name, kind in given_kinds(options).items()}
+        kinds = {e.name: Kind.CATEGORY if e.role == Kind.CATEGORY else Kind.NUMBER for e in draft.used}
+        kinds |= {} if mixed else dict.fromkeys(as_list(options.get("markers")), Kind.NUMBER)
+        kinds |= given_kinds(options)
         # Filters and compensation read columns that are not themselves compared.
         selects = not (draft.keep or options.get("compensation"))
         markers, exclude = (

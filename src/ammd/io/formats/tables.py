@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import abstractmethod
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -47,11 +47,17 @@ class TableSource(Source):
         self._headings = [heading or f"Unnamed: {at}" for at, heading in enumerate(headings)]
         self.annotation_columns, self._options = tuple(self._headings), options
         self._unused = options.unused(self._headings)
-        self._kinds = dict.fromkeys(map(fold, index), Kind.IDENTIFIER) | dict(options.kinds)
+        self._folds = Counter(fold(_label(heading)) for heading in headings)
+        kinds = {**dict.fromkeys(index, Kind.IDENTIFIER), **options.kinds}
+        self._kinds = {self.key(name): kind for name, kind in kinds.items()}
         self.convert({})
 
+    def key(self, name: str) -> str:
+        """A column's name without letter case and spacing, unless those tell two of its columns apart."""
+        return name if self._folds[folded := fold(_label(name))] > 1 else folded
+
     def convert(self, kinds: dict[str, Kind]) -> None:
-        """Read the table, with these further kinds given for the folded names of columns."""
+        """Read the table, with these further kinds given for columns by their `key`."""
         self._kinds |= kinds
         self._parsed = Parsed(self.path, self._blocks)
         self.n_events, mixed = self._parsed.n_rows, self._options.mixed
@@ -120,7 +126,7 @@ class TableSource(Source):
             yield block.T
 
     def _column(self, name: str) -> arrow.Column:
-        kind = self._kinds.get(fold(_label(name)), Kind.MISSING)
+        kind = self._kinds.get(self.key(name), Kind.MISSING)
         return arrow.Column(name, kind, self._options.decimal or "")
 
     def _floats(self, name: str, values: pa.Array, hint: str) -> np.ndarray:
@@ -159,6 +165,7 @@ class TableSource(Source):
             yield
         except (pa.ArrowException, OSError) as error:
             reason = re.sub(r"Row #(\d+)", r"line \1", str(error).removeprefix("CSV parse error: "))
+            reason = reason.partition("\n")[0]
             raise InputError(f"{self.name} cannot be read: {reason[:300]}") from None
 
 
@@ -180,7 +187,7 @@ def reconcile(sources: Iterable[Source]) -> None:
     having = defaultdict(list)
     for table in (source for source in sources if isinstance(source, TableSource)):
         for name, column in table.columns.items():
-            having[fold(_label(name))].append((table, column))
+            having[table.key(name)].append((table, column))
     changes: dict[TableSource, dict[str, Kind]] = defaultdict(dict)
     for key, found in having.items():
         if len(units := {column.unit: table.name for table, column in found if column.unit}) > 1:
@@ -240,10 +247,15 @@ class TextSource(TableSource):
             columns = None
             for columns in _one_column(batches) if layout.width == 1 else _without_empty_rows(batches):
                 yield columns
-        if columns is not None and len(labels := columns[0]) > 1:
-            last = labels[-1].as_py() or ""
-            if _SUMMARY.fullmatch(last) and last not in labels[:-1].to_pylist():
-                raise InputError(f"The last row of {self.name}, {last!r}, sums up the others. Remove it.")
+        if columns is not None:
+            self._check_last_row(columns)
+
+    def _check_last_row(self, columns: Sequence[pa.Array]) -> None:
+        first, last = (cells[-1].as_py() or "" for cells in (columns[0], columns[-1]))
+        if _SUMMARY.fullmatch(first) and first not in columns[0][:-1].to_pylist():
+            raise InputError(f"The last row of {self.name}, {first!r}, sums up the others. Remove it.")
+        if last.endswith("\n") and self._layout.separator in last:
+            raise InputError(f"In {self.name}, the quotation mark before {last[:30]!r} is never closed.")
 
 
 def _one_column(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.Array]]:
