@@ -12,6 +12,7 @@ from ammd.errors import InputError
 from ammd.io import compensation, filters, names
 from ammd.io.faults import listed, quoted
 from ammd.io.formats.fcs import FcsSource
+from ammd.io.formats.storage import top_of
 from ammd.io.panels import matching
 from ammd.io.panels.panel import Entry, Panel
 from ammd.io.source import Rows, Source, evenly_spaced
@@ -169,7 +170,7 @@ class Events:
         tops, source = np.full((2, len(self.inputs)), np.inf, np.float32), self.source
         unstated = []
         for channel in self.used if self.panel.cytometry else ():
-            if isinstance(source, FcsSource) and (stated := source.parameters[channel].top):
+            if isinstance(source, FcsSource) and (stated := top_of(source.parameters[channel])):
                 tops[:, self.inputs.index(channel)] = stated
             else:
                 unstated.append(channel)

@@ -95,6 +95,7 @@ def by_values(
     """
     pool = np.concatenate(list(files.values()))
     flat = np.array([(rows == rows[0]).all(axis=0) for rows in files.values()])
+    large = np.array([len(rows) >= _FEWEST_EVENTS for rows in files.values()])
     whole = ~(pool % 1).any(axis=0)
     found = {}
     for at, channel in enumerate(channels):
@@ -105,7 +106,7 @@ def by_values(
                 found[at] = "event number"
             elif 1 < len(np.unique(pool[:, at])) <= min(_MOST_LABELS, len(pool) / 2):
                 found[at] = "annotation"
-        if at not in found and flat[:, at].any():
+        if at not in found and flat[large, at].any():
             _refuse_filled_in(channel, {f: rows[:, at] for f, rows in files.items()}, is_constant, at)
     rest = [at for at in range(len(channels)) if at not in found]
     return found | dict.fromkeys(_barcodes(channels, rest, list(files.values())), BARCODE)

@@ -44,7 +44,7 @@ def write_fcs_copy(
     stored, logged = range(len(detectors)), [at for at, p in enumerate(source.parameters) if p.decades]
     detectors += [name for name in added if name not in detectors]  # a copy of a copy has them already
     keywords = _keywords(cloud, source, detectors, added) | {"$FIL": Path(target).name}
-    with _created(Path(target)) as file:
+    with _created(Path(target)) as file, np.errstate(over="ignore"):
         file.write(header_and_text(keywords, 4 * source.n_events * len(detectors)))
         for span in source.spans():
             table = np.empty((span.stop - span.start, len(detectors)), "<f4")

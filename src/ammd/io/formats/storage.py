@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,13 +58,17 @@ class Parameter(NamedTuple):
         round_number = any(top.bit_count() == 1 or str(top).rstrip("0") == "1" for top in tops)
         return self.range >= 255 and (self.kind in "IA" or round_number)
 
-    @property
-    def top(self) -> tuple[float, float] | None:
-        """The least and greatest linear values of an event at the top of the range, if that is known."""
-        if not (self.has_instrument_range and self.full_scale < 1e30):
-            return None
-        low, high = to_linear(np.array([[self.range - 1], [self.range]], np.float32), [self])[:, 0]
-        return low * (1 - 2e-7), high * (1 + 2e-7)  # the stored values may be of another precision
+
+@lru_cache(maxsize=256)
+def top_of(parameter: Parameter) -> tuple[float, float] | None:
+    """The least and greatest linear values of an event at the top of the range, if that is known."""
+    if not (
+        parameter.has_instrument_range and max(parameter.range, parameter.full_scale, parameter.factor) < 1e30
+    ):
+        return None
+    stored = np.array([[parameter.range - 1], [parameter.range]], np.float32)
+    low, high = to_linear(stored, [parameter])[:, 0]
+    return low * (1 - 2e-7), high * (1 + 2e-7)  # the stored values may be of another precision
 
 
 def to_linear(stored: np.ndarray, parameters: Sequence[Parameter]) -> np.ndarray:

@@ -1,16 +1,12 @@
 """Small generators trained for equal CPU time with the AMMD loss and with a Gaussian MMD loss.
 
-python benchmarks/training.py [--seconds 4] [--seeds 3]
-
 Errors are measured against rows that were not trained on, by two measures that use no kernel.
 """
 
-import argparse
 import time
 import timeit
 from functools import partial
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -21,8 +17,9 @@ from torch import nn
 
 import ammd
 from ammd.torch import AMMDLoss
+from benchmarks import harness
 
-SAMPLE = Path(__file__).resolve().parents[2] / "shared/data/bcrxl/PBMC8_30min_patient2_Reference.fcs"
+SAMPLE = harness.SHARED / "data/bcrxl/PBMC8_30min_patient2_Reference.fcs"
 LINEAGE = ["CD3", "CD45", "CD4", "CD20", "CD33", "CD123", "CD14", "IgM", "HLA-DR", "CD7"]
 LATENT = 12
 
@@ -114,59 +111,49 @@ def halves(draw):
     return np.array_split((rows - rows.mean(axis=0)) / rows.std(axis=0), 2)
 
 
-def compare(seconds, seeds):
+def torch_training(quick):
     """The Gaussian loss has the batch size and bandwidths that served it best. The AMMD has its defaults."""
-    problems = {
-        "spiral": (spiral, (1 / 64, 1 / 32, 1 / 16, 1 / 4, 1)),
-        "cytometry": (cytometry, (1 / 4, 1 / 2, 1)),
-    }
-    print(
-        "| Data | Kernel | Loss | Steps | Sliced Wasserstein | Neighbour's excess accuracy |\n"
-        + "|---" * 6
-        + "|"
-    )
+    problems = {"spiral": (spiral, (1 / 64, 1 / 32, 1 / 16, 1 / 4, 1))}
+    problems |= {} if quick else {"cytometry": (cytometry, (1 / 4, 1 / 2, 1))}
+    seconds, seeds = (0.02, [100]) if quick else (4, [100, 101, 102])
+
+    def row(data, loss, steps, distance, accuracy):
+        measures = {"Sliced Wasserstein": f"{distance:.3f}", "Neighbour's excess accuracy": f"{accuracy:.3f}"}
+        return {"Data": data, "Loss": loss, "Steps": int(steps), **measures}
+
     for name, (draw, multiples) in problems.items():
         rows, held_out = halves(draw)
         real = torch.tensor(rows, dtype=torch.float32)
-        train(real, AMMDLoss, False, 256, 0.01, 0.2)  # loads the compiled code
-        print("| {} | | the training rows | | {:.3f} | {:.3f} |".format(name, *errors(rows, held_out)))
+        train(real, AMMDLoss, False, 256, 0.01, 0.02)  # loads the compiled code
+        yield row(name, "the training rows", 0, *errors(rows, held_out))
         for adversarial, ours in product((False, True), repeat=2):
             results = []
-            for seed in range(100, 100 + seeds):
+            for seed in seeds:
                 torch.manual_seed(seed)
                 loss = partial(AMMDLoss, rng=seed) if ours else partial(GaussianMMD, multiples=multiples)
                 made, steps = train(real, loss, adversarial, 256 if ours else 128, 0.01, seconds)
                 results.append((steps, *errors(made, held_out)))
-            labels = name, "adversarial" if adversarial else "fixed", "AMMD" if ours else "Gaussian"
-            print(
-                "| {} | {} | {} | {:,.0f} | {:.3f} | {:.3f} |".format(*labels, *np.median(results, axis=0)),
-                flush=True,
-            )
+            label = f"{'AMMD' if ours else 'Gaussian'}, {'adversarial' if adversarial else 'fixed'}"
+            yield row(name, label, *np.median(results, axis=0))
 
 
-def scaling():
+def torch_batches(quick):
     real = torch.randn(10_000, 10)
-    losses = AMMDLoss(real, rng=0).eval(), GaussianMMD(real)
-    print("\n| Batch of 10 columns | AMMD, ms | Gaussian, ms |\n|---|---|---|")
-    for size in (256, 1024, 4096):
-        batch, times = torch.randn(size, 10, requires_grad=True), []
-        for loss in losses:
-            runs = timeit.repeat(
-                lambda loss=loss, batch=batch: loss(batch).backward(),
-                timer=time.process_time,
-                number=1,
-                repeat=4,
-            )
-            times.append(1e3 * min(runs))
-        print("| {:,} | {:.1f} | {:.1f} |".format(size, *times))
+    losses = {"AMMD, ms": AMMDLoss(real, rng=0).eval(), "Gaussian, ms": GaussianMMD(real)}
+
+    def milliseconds(loss, batch):
+        return 1e3 * min(
+            timeit.repeat(lambda: loss(batch).backward(), timer=time.process_time, number=1, repeat=4)
+        )
+
+    for size in [64] if quick else [256, 1024, 4096]:
+        batch = torch.randn(size, 10, requires_grad=True)
+        yield {"Batch of 10 columns": size} | {
+            name: milliseconds(loss, batch) for name, loss in losses.items()
+        }
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=4)
-    parser.add_argument("--seeds", type=int, default=3)
-    options = parser.parse_args()
     torch.set_num_threads(1)
     with threadpool_limits(1):
-        compare(options.seconds, options.seeds)
-        scaling()
+        harness.run(__doc__, torch_training=torch_training, torch_batches=torch_batches)
