@@ -1,9 +1,9 @@
 """From features and an outcome to calibrated scores.
 
-Three kinds of linear score are tried: ridge regressions on all the features and on the shares alone, for
-broad differences, and an average of single places, for a rare population. Each has its leave-one-subject-out
-errors in closed form, which no library offers. Those weigh the scores against each other, and then calibrate
-them. The batch and covariates are regressed out first, so the slopes are those within a batch.
+Two kinds of linear score are tried: ridge regressions on all the features, for broad differences, and an
+average of single places, for a rare population. Each has its leave-one-subject-out errors in closed form,
+which no library offers. Those weigh the scores against each other, and then calibrate them. The batch and
+covariates are regressed out first, so the slopes are those within a batch.
 """
 
 from __future__ import annotations
@@ -16,11 +16,9 @@ import numpy as np
 from ammd.cohort.calibration import calibrate_classes, calibrate_number, softmax
 from ammd.cohort.outcome import Outcome
 
-# As shares of the mean squared length of a sample.
-_BROAD_RIDGES = np.geomspace(0.03, 10, 5)
-_SHARE_RIDGES = np.geomspace(0.1, 3, 2)
-_SHARE_PRIOR = 1.0
+_RIDGES = np.geomspace(0.03, 30, 4)  # as shares of the mean squared length of a sample
 _TRUST = 0.25  # a half would weigh the scores by their likelihood, which is too sure of the best
+_FOCAL_ODDS = 0.6  # beforehand; benchmarks/prediction/accuracy.py has both broad and rare differences
 _TINY = 1e-12
 
 
@@ -81,22 +79,25 @@ def learn(broad: np.ndarray, log_shares: np.ndarray, outcome: Outcome, windows: 
     subjects, targets = _Subjects(outcome.subjects, outcome.nuisance), outcome.targets()
     y = subjects.residuals(targets)
     x, shares = subjects.residuals(broad), subjects.residuals(log_shares)
-    on_broad = list(_ridges(x, y, subjects, _BROAD_RIDGES))
-    on_shares = list(_ridges(shares, y, subjects, _SHARE_RIDGES))
-    on_shares.append(_focal(shares, y, subjects, windows * np.exp(log_shares.mean(axis=0) / 2)))
+    slopes, errors = map(np.array, zip(*_ridges(x, y, subjects, _RIDGES), strict=True))
+    focal = _focal(shares, y, subjects, windows * np.exp(log_shares.mean(axis=0) / 2))
 
-    errors, blind = np.array([each.errors for each in on_broad + on_shares]), subjects.held_out(y)
-    losses = np.square(errors).sum(axis=(1, 2)) / (np.square(blind).sum() + _TINY**2)
-    priors = np.repeat([1, _SHARE_PRIOR], [len(on_broad), len(on_shares)])
-    weights = softmax(np.log(priors) - _TRUST * subjects.count * np.log(losses + _TINY))
+    blind = subjects.held_out(y)
+
+    def fit(errors: np.ndarray) -> np.ndarray:
+        """A tempered log-likelihood."""
+        unexplained = np.square(errors).sum(axis=(-2, -1)) / (np.square(blind).sum() + _TINY**2)
+        return -_TRUST * subjects.count * np.log(unexplained + _TINY)
+
+    weights = softmax(fit(errors))
+    of_broad, of_focal = softmax(np.array([weights @ fit(errors), fit(focal.errors) + np.log(_FOCAL_ODDS)]))
     scores = LinearScores(
-        np.tensordot(weights[: len(on_broad)], [each.slopes for each in on_broad], 1),
-        np.tensordot(weights[len(on_broad) :], [each.slopes for each in on_shares], 1),
-        np.zeros(y.shape[1]),
+        np.tensordot(of_broad * weights, slopes, 1), of_focal * focal.slopes, np.zeros(y.shape[1])
     )
+    held_out = blind - np.tensordot(of_broad * weights, errors, 1) - of_focal * focal.errors
     # A new sample comes without its batch and covariates, so their part of the score is calibrated too.
     centre = scores(broad.mean(axis=0), log_shares.mean(axis=0))
-    evidence = blind - np.tensordot(weights, errors, 1) + scores(broad - x, log_shares - shares) - centre
+    evidence = held_out + scores(broad - x, log_shares - shares) - centre
     calibrate = calibrate_classes if outcome.kind == "groups" else calibrate_number
     slope, intercepts = calibrate(evidence, targets)
     return LinearScores(slope * scores.broad_slopes, slope * scores.share_slopes, intercepts - slope * centre)

@@ -148,6 +148,11 @@ def nearest_references(kernel: Kernel, points: np.ndarray) -> tuple[np.ndarray, 
     return out & (POSITIONS - 1), out.view(np.float32)
 
 
+def needs_double(kernel: Kernel) -> bool:
+    """Whether float32 would cost the affinities more than 1e-4 of their size."""
+    return _layout(kernel, double=False).weights.dtype == np.float64
+
+
 def _readable(points: np.ndarray, dtype: DTypeLike = np.float64) -> np.ndarray:
     # One array type for every caller, so that the loops are compiled once.
     view = np.ascontiguousarray(points, dtype=dtype).view()
@@ -173,7 +178,7 @@ def _arrange(kernel: Kernel, dtype: DTypeLike | None) -> Layout:
     references, factors = (kernel.references - centre) * kernel.scales, kernel.factors
     sharpness, offsets, normalised = kernel.band_table()
     if dtype is None:
-        dtype = np.float64 if _needs_double(kernel, references, sharpness) else np.float32
+        dtype = np.float64 if _cancels_badly(kernel, references, sharpness) else np.float32
     lanes = VECTOR_BYTES // np.dtype(dtype).itemsize
 
     def padded(table: np.ndarray, fill: float = 0.0) -> np.ndarray:
@@ -198,7 +203,7 @@ def _arrange(kernel: Kernel, dtype: DTypeLike | None) -> Layout:
     )
 
 
-def _needs_double(kernel: Kernel, references: np.ndarray, sharpness: np.ndarray) -> bool:
+def _cancels_badly(kernel: Kernel, references: np.ndarray, sharpness: np.ndarray) -> bool:
     """Whether the terms that cancel in q are too large for float32."""
     sharpest = sharpness.max(axis=0)
     if kernel.isotropic is not None:
