@@ -4,8 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+
 
 @pytest.fixture(scope="session")
 def simulate():
     """The benchmarks' cohorts."""
-    return SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/cohort_problems.py")))
+    files = "cohort_problems.py", "designs/problems.py"
+    return SimpleNamespace(**{k: v for file in files for k, v in runpy.run_path(str(BENCHMARKS / file)).items()})
