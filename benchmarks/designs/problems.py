@@ -125,9 +125,13 @@ def arm_by_visit(rng, change=0, sizes=(10, 6), n_visits=2):
 
 def arm_by_sex(rng, change=0):
     """Two factors between subjects, with cells of unequal size. Each enlarges a population of its own."""
-    sheet = pd.DataFrame({"arm": np.repeat([0, 0, 1, 1], [10, 6, 7, 9]), "sex": np.repeat([0, 1, 0, 1], [10, 6, 7, 9])})
+    sheet = pd.DataFrame(
+        {"arm": np.repeat([0, 0, 1, 1], [10, 6, 7, 9]), "sex": np.repeat([0, 1, 0, 1], [10, 6, 7, 9])}
+    )
     of_arm, of_sex = effect(growth=1.5, population=4), effect(growth=1.5, population=2)
-    clouds = [cells(rng, 200, donor(rng) + a * of_arm + s * of_sex + a * s * change) for a, s in sheet.to_numpy()]
+    clouds = [
+        cells(rng, 200, donor(rng) + a * of_arm + s * of_sex + a * s * change) for a, s in sheet.to_numpy()
+    ]
     return {"clouds": clouds, "design": sheet, "formula": "arm * sex"}
 
 
@@ -140,7 +144,9 @@ def survival(rng, change=0, n_subjects=40, with_age=False):
     ends = rng.exponential(size=n_subjects) / 2 ** (risks + ages)
     follow_up = rng.exponential(1.6, n_subjects) * 1.5**ages
     ageing = effect(shift=0.2, growth=1.3, population=1)
-    clouds = [cells(rng, 150, donor(rng) + r * change / 2 + a * ageing) for r, a in zip(risks, ages, strict=True)]
+    clouds = [
+        cells(rng, 150, donor(rng) + r * change / 2 + a * ageing) for r, a in zip(risks, ages, strict=True)
+    ]
     outcome = {"groups": np.minimum(ends, follow_up), "events": ends <= follow_up}
     return {"clouds": clouds, **outcome, "covariates": {"age": ages} if with_age else None}
 
@@ -153,7 +159,9 @@ def unequal_spread(rng, change=0, kind="all", n_cells=400):
             shares = rng.dirichlet(SHARES * (25 if ill else 400))
         else:
             size = 0.4 if ill else 0.08
-            factor = rng.lognormal(-2 * size**2, 2 * size) if kind == "skewed" else 1 + size * rng.uniform(-2, 2)
+            factor = (
+                rng.lognormal(-2 * size**2, 2 * size) if kind == "skewed" else 1 + size * rng.uniform(-2, 2)
+            )
             own = min(SHARES[3] * factor, 0.9)
             shares = np.insert(np.delete(SHARES, 3) * (1 - own) / (1 - SHARES[3]), 3, own)
         effects = donor(rng, 0.3)

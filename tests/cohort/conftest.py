@@ -11,4 +11,6 @@ BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 def simulate():
     """The benchmarks' cohorts."""
     files = "cohort_problems.py", "designs/problems.py"
-    return SimpleNamespace(**{k: v for file in files for k, v in runpy.run_path(str(BENCHMARKS / file)).items()})
+    return SimpleNamespace(
+        **{k: v for file in files for k, v in runpy.run_path(str(BENCHMARKS / file)).items()}
+    )

@@ -46,7 +46,16 @@ def test_a_small_variable_group_gets_welchs_error_and_a_smaller_statistic(rng):
     np.testing.assert_allclose(effects.case, values[:6].mean(axis=0))
     np.testing.assert_allclose(effects.freedom, welch.df, rtol=0.4)
     shrunk = np.abs(welch.statistic) / (1 + welch.statistic**2 * (1 / effects.freedom - 1 / 28)) ** 0.25
-    np.testing.assert_allclose(observed(design, design.statistic(values)), shrunk, 1e-3, 1e-5)
+    alone = design.statistic(values, like=design.statistic(np.zeros((30, 1))))
+    np.testing.assert_allclose(observed(design, alone), shrunk, 1e-3, 1e-5)
+
+
+def test_variable_patients_who_agree_by_chance_in_one_feature_are_still_taken_to_vary(rng):
+    values = rng.normal(size=(30, 200)) * np.repeat([4, 1], [6, 24])[:, None]
+    values[:6, 0] = 2.5
+    design = design_of({"g": ["ill"] * 6 + ["healthy"] * 24}, "g")
+    assert observed(design, design.statistic(values, robust=False))[0] > 4.5
+    assert observed(design, design.statistic(values))[0] < 3
 
 
 def test_three_groups_with_unequal_spread_get_the_sandwich_of_their_residuals(rng):
@@ -58,7 +67,7 @@ def test_three_groups_with_unequal_spread_get_the_sandwich_of_their_residuals(rn
     expected = between / sum((1 - len(part) / 24) * part.var(axis=0, ddof=1) for part in parts)
     ratio = stats.f_oneway(*parts).statistic / expected
     design = design_of({"g": np.array(list("abc"))[groups]}, "g")
-    found = observed(design, design.statistic(values)) ** 2
+    found = observed(design, design.statistic(values, like=design.statistic(np.zeros((24, 1))))) ** 2
     np.testing.assert_allclose(found, expected / np.sqrt(1 + expected * (ratio - 1) / 21), 1e-3)
 
 

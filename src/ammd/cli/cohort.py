@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ammd.cli.console import note, progress_bars, say, say_json, warn
-from ammd.cli.options import Json, Permutations, Sample, Seed, Sheet, with_read_options
+from ammd.cli.options import Json, Permutations, Sample, Seed, Sheet, with_layout_options, with_read_options
 from ammd.errors import InputError
-from ammd.words import joined, near_one, percent
+from ammd.words import joined
 
 
 def _design(*names: str, help: str, metavar: str = "COL") -> Any:
@@ -147,35 +147,32 @@ def _show(analysis: Any, out: Path) -> None:
     say(f"{analysis.answer}\n\nReport: {out / REPORT_NAME}")
 
 
+@with_layout_options
 def predict(
     model: Annotated[Path, Argument(metavar="DIR", help="Results of ammd compare, or their model file.")],
     files: Annotated[list[str], Argument(metavar="FILE", help="The new samples.")],
     sample: Sample = None,
+    batch: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The samples' batch. A new one is aligned to the study's, as a whole."),
+    ] = None,
     json: Json = False,
     cache: Cache = None,
     device: Device = None,
+    **read: Any,
 ) -> None:
-    """Classify new samples with a saved model."""
+    """Predict the group, outcome or risk of new samples with a saved model."""
+    from ammd.wording.prediction import describe_record
     from ammd.workflow import model as saved
 
     with progress_bars() as progress:
-        records = saved.predict(model, files, sample=sample, cache=cache, device=device, progress=progress)
+        records = saved.predict(
+            model, files, sample=sample, batch=batch, cache=cache, device=device, progress=progress, **read
+        )
     if json:
         say_json(records)
     else:
-        say("\n".join(map(_describe, records)))
+        say("\n".join(map(describe_record, records)))
     for record in records:
         if record["novel"]:
             warn(f"{record['sample']} is unlike all the training samples. Do not rely on its label.")
-
-
-def _describe(record: dict[str, Any]) -> str:
-    label, novel = record["label"], ", but unlike all the training samples" * record["novel"]
-    lines = [f"{record['sample']}: {label} (probability {near_one(record['probabilities'][label])}){novel}"]
-    for region in record["regions"][:2]:
-        usual = ", ".join(f"{percent(share)} in {group}" for group, share in region["usual_shares"].items())
-        lines.append(
-            f"  {region['log_odds']:+.1f} in log-odds from {region['name']}: "
-            f"{percent(region['share'])} of its cells (usually {usual})"
-        )
-    return "\n".join(lines)

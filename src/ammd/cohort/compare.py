@@ -175,6 +175,8 @@ def compare_groups(
     )
     seed, tree = int(rng.integers(1 << 63)), Tree.of(embedded.kernel)
     settings = {"n_references": len(embedded.kernel), "n_permutations": int(n_permutations)}
+    if formula is not None:
+        settings |= {"formula": formula, "test": ":".join(f.name for f in (labels.factor, *labels.modifiers))}
     return Study(settings, labels, counts, keyed, embedded, tree, laid_out, position, seed, alignment)
 
 

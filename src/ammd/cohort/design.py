@@ -154,15 +154,17 @@ class Design:
         prior: float | np.ndarray = 0.0,
         prior_freedom: float = 0.0,
         robust: bool = True,
+        like: Statistic | None = None,
     ) -> Statistic:
         """A function from `contrasts` to each feature's |t|, or to the root of its F for several contrasts.
 
         The variance is shrunk toward `prior` and kept above `floor`, which are in the units of `variances`.
         Without `robust` it is pooled: that tests for any difference, and not for one of the means.
+        With it, the features lend each other their spread, or else borrow that of the statistic `like`.
         """
         leverages = self._leverages if robust else None
         freedom = self.freedom - self.rank
-        return Statistic(self._residuals(values), freedom, leverages, floor, prior, prior_freedom)
+        return Statistic(self._residuals(values), freedom, leverages, floor, prior, prior_freedom, like)
 
     def slopes(self, values: np.ndarray, case: int) -> np.ndarray:
         """The estimates of `effects` alone."""

@@ -4,9 +4,14 @@ The usual statistic pools the residuals of all units. That understates the error
 more than a large one. So the variance here is the larger of the pooled one and the sandwich estimate (HC2,
 which is Welch's for two groups). A sandwich that is `ratio` times the pooled variance rests on about
 1 / ratio of the degrees of freedom, and the statistic is shrunk to match.
+
+Among thousands of features, a few variable subjects will agree in some by chance, and there the sandwich is
+too small. So it is also kept above the pooled variance times the ratio that the features show as a whole.
 """
 
 from __future__ import annotations
+
+from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +21,8 @@ _BLOCK_VALUES = 1 << 17  # in one product of contrasts and features, so that it 
 _LEAST_FEATURES = 64
 _LEAST_RESIDUAL = 1e-4  # of a feature's variance; below it, single precision leaves only rounding
 _NO_VARIANCE = 1e-24
+_TYPICAL_FEATURES = 1000  # from which the ratio of the whole is taken
+_FEW_UNITS = 8  # a sandwich that rests on more than this needs less help from the other features
 
 
 class Statistic:
@@ -23,6 +30,7 @@ class Statistic:
 
     `residuals` has shape (responses, units, features), and `freedom` is what one response has left after
     the contrasts. `leverages` are the units' under the null hypothesis; None gives the pooled statistic.
+    With `like`, the spread of the units is taken from that statistic's features, so the two can be compared.
     """
 
     def __init__(
@@ -33,6 +41,7 @@ class Statistic:
         floor: float | np.ndarray = 0.0,
         prior: float | np.ndarray = 0.0,
         prior_freedom: float = 0.0,
+        like: Statistic | None = None,
     ) -> None:
         totals = np.einsum("muf,muf->f", residuals, residuals)
         # Each feature is scaled to a sum of squares of 1. One that does not vary becomes 0.
@@ -43,12 +52,25 @@ class Statistic:
         self._freedom = len(residuals) * freedom + prior_freedom
         self._floors = np.maximum(floor * scales, _LEAST_RESIDUAL / self._freedom).astype(np.float32)
         self._totals = (1 + prior_freedom * prior * scales).astype(np.float32)
+        self._residual_freedom, self._like = freedom, like
+
+    @cached_property
+    def _gram(self) -> np.ndarray:
+        """The products of the units' residuals over some features. Those under their floor count less."""
+        if self._like is not None:
+            return self._like._gram
+        some = slice(None, None, len(self._floors) // _TYPICAL_FEATURES + 1)
+        residuals = self._residuals[:, :, some] / np.sqrt(1.0 + self._freedom * self._floors[some])
+        return (residuals @ residuals.mT).sum(axis=0, dtype=float)
 
     def __call__(self, contrasts: np.ndarray) -> np.ndarray:
         count, rank, n_units = contrasts.shape
         n_responses, _, n_features = self._residuals.shape
         flat = contrasts.reshape(-1, n_units).astype(np.float32)
         weights, corrections = self._sandwich_terms(contrasts)
+        least = np.ones(count, np.float32)
+        if weights is not None and corrections is not None:
+            least[:] = self._least_ratios(contrasts, weights, corrections.reshape(contrasts.shape))
         statistics = np.empty((count, n_features), np.float32)
         step = max(_LEAST_FEATURES, _BLOCK_VALUES // (len(flat) * n_responses))
         for start in range(0, n_features, step):
@@ -63,9 +85,23 @@ class Statistic:
                 sandwich = weights @ self._squares[:, block]
                 sandwich += np.einsum("mbkf,mbkf->bf", effects, (corrections @ residuals).reshape(shape))
             sizes = np.array([self._freedom, n_responses, rank], np.float32)
-            _studentise(explained, sandwich, self._totals[block], self._floors[block], sizes)
+            _studentise(explained, sandwich, self._totals[block], self._floors[block], least, sizes)
             statistics[:, block] = explained
         return statistics
+
+    def _least_ratios(
+        self, contrasts: np.ndarray, weights: np.ndarray, corrections: np.ndarray
+    ) -> np.ndarray:
+        """For each relabelling, how many times the pooled variance any feature's is taken to be at least."""
+        along = contrasts @ self._gram
+        sandwich = weights @ np.diag(self._gram) + (along * corrections).sum(axis=(1, 2))
+        pooled = np.trace(self._gram) - (along * contrasts).sum(axis=(1, 2))
+        ratios = sandwich / np.maximum(pooled, 1e-9) * self._residual_freedom
+        excess = np.maximum(ratios - 1, 0)
+        units = weights.sum(axis=1) / np.maximum(np.square(weights).sum(axis=1), 1e-9)
+        # Where one population varies, the features that ignore it dilute the excess, so its first unit counts
+        # twice. benchmarks/designs/level.py measures the result.
+        return 1 + (excess + np.minimum(excess, 1)) * _FEW_UNITS / np.maximum(units, _FEW_UNITS)
 
     def _sandwich_terms(self, contrasts: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
         """What to multiply by the squares and by the values; None where the sandwich is the pooled variance.
@@ -92,7 +128,12 @@ def sandwich_weights(contrasts: np.ndarray, leverages: np.ndarray) -> np.ndarray
 
 @jit
 def _studentise(
-    explained: np.ndarray, sandwich: np.ndarray, totals: np.ndarray, floors: np.ndarray, sizes: np.ndarray
+    explained: np.ndarray,
+    sandwich: np.ndarray,
+    totals: np.ndarray,
+    floors: np.ndarray,
+    least: np.ndarray,
+    sizes: np.ndarray,
 ) -> None:
     """Overwrite the explained sums of squares with the statistics."""
     one = np.float32(1)
@@ -100,7 +141,7 @@ def _studentise(
     for b in range(explained.shape[0]):
         for f in range(explained.shape[1]):
             pooled = max((totals[f] - explained[b, f]) * per_freedom, floors[f])
-            variance = max(sandwich[b, f] * per_response, pooled)
+            variance = max(sandwich[b, f] * per_response, pooled * least[b])
             square = explained[b, f] * per_effect / variance
             # The normal score of t with n degrees of freedom is near t / (1 + t^2 / n)^(1/4).
             lost = (variance / pooled - one) * per_freedom

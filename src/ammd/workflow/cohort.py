@@ -160,7 +160,7 @@ def _cluster(address: str) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError:
-        raise ImportError("A scheduler needs Dask: pip install 'ammd[dask]'.") from None
+        raise InputError("A scheduler needs Dask: pip install 'ammd[dask]'.") from None
     try:
         client = Client(address, timeout=10)
     except (OSError, ValueError) as error:
