@@ -128,7 +128,9 @@ def as_tested(judge: Judge, gates: np.ndarray, scores: np.ndarray, chosen: int) 
         membership += weight * unpack(members)
     vote = Vote(GateSet(tuple(candidates.shape(gate) for gate in gates[best])), weights)
     gate = gates[chosen]
-    return Border(candidates.shape(gate), candidates.members(gate), float(scores[best[0]]), 0, vote, membership)
+    return Border(
+        candidates.shape(gate), candidates.members(gate), float(scores[best[0]]), 0, vote, membership
+    )
 
 
 def settle_box(judge: Judge, gates: np.ndarray, scores: np.ndarray, start: int, *, deepen: bool) -> Border:

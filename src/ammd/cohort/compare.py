@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ammd.cohort.alignment import align_batches
+from ammd.cohort.cell_types import CellTypes
 from ammd.cohort.embedding import Cache
 from ammd.cohort.fitting import Recipe
 from ammd.cohort.formula import read_design
@@ -18,7 +19,7 @@ from ammd.cohort.labels import Labels, Reader, encode
 from ammd.cohort.layout import choose_adjustment, lay_out
 from ammd.cohort.passes import Progress, count_rows
 from ammd.cohort.study import Study
-from ammd.cohort.tree import Tree
+from ammd.cohort.subsample import MarkerPanel, Subsampler
 from ammd.data.clouds import Cloud, as_clouds
 from ammd.data.features import fit_to_cohort
 from ammd.data.mapping import FeatureMap
@@ -49,6 +50,9 @@ def compare_groups(
     align: bool = True,
     reference_samples: Any = None,
     kinds: Mapping[str, str] | None = None,
+    cell_types: Sequence[Any] | Mapping[Any, Any] | None = None,
+    marker_classes: Mapping[str, str] | None = None,
+    panel: MarkerPanel | None = None,
     n_references: int | None = None,
     references: Any = None,
     covariances: Any = None,
@@ -90,6 +94,12 @@ def compare_groups(
     reference_samples : True for each cloud that is an aliquot of one specimen, run in every batch
         The batches are aligned by these alone, and they are not tested.
     kinds : "number" or "category" for named columns, such as doses, that could be either
+    cell_types : for each cloud, a label for each cell
+        Their abundance and states are tested too. A DataFrame gives nested types: columns of labels from
+        coarse to fine, or a boolean column for each type, named by its path, as "T cells/CD4".
+    marker_classes : {marker: "type" or "state"}
+        Type markers define populations, and state markers are tested for shifts within them.
+    panel : the `Panel` that the clouds were read with, so that gates are in the instrument's units
     n_references : by default up to 256, and fewer for few cells
     references, covariances : your own, as in `mean_affinity`; or only the references
         `references` may also name a method of `fit_references`, in place of k-means.
@@ -145,9 +155,11 @@ def compare_groups(
         case=case,
     )
     rng, mapping = generator(rng), None
+    types = None if cell_types is None else CellTypes.read(cell_types, names, count_rows(wrapped, progress))
     if features is not None:
         mapping, kept = _fit_features(features, wrapped, labels, rng)
         wrapped, labels = list(compress(wrapped, kept)), labels.only(kept)
+        types, panel = None if types is None else types.only(kept), None
     has_outcome = labels.groups is not None
     stratified = choose_adjustment(labels) if has_outcome else ()
 
@@ -161,10 +173,12 @@ def compare_groups(
     alignment = None
     if align and labels.batches is not None and mapping is None:
         wrapped, alignment = align_batches(wrapped, labels.table["batch"], reference_samples, progress)
+    subsampler = Subsampler(wrapped, counts, laid_out, position, n_permutations, panel, marker_classes, types)
     embedded = embed_cohort(
         wrapped,
         recipe,
         rng=rng,
+        fit_families=subsampler.fit_families,
         counts=counts,
         pool_limits=None if laid_out is None else laid_out.pool_limits,
         matched_counts=None if laid_out is None else laid_out.cells_used,
@@ -173,11 +187,12 @@ def compare_groups(
         features=mapping,
         device=device,
     )
-    seed, tree = int(rng.integers(1 << 63)), Tree.of(embedded.kernel)
+    seed = int(rng.integers(1 << 63))
     settings = {"n_references": len(embedded.kernel), "n_permutations": int(n_permutations)}
     if formula is not None:
         settings |= {"formula": formula, "test": ":".join(f.name for f in (labels.factor, *labels.modifiers))}
-    return Study(settings, labels, counts, keyed, embedded, tree, laid_out, position, seed, alignment)
+    subsample = subsampler.finish(embedded)
+    return Study(settings, labels, keyed, embedded, subsample, laid_out, position, seed, alignment)
 
 
 @single_threaded_blas()

@@ -173,8 +173,8 @@ class Design:
         # The contrast is orthogonal to the strata and the covariates, so the responses need no adjusting.
         return (contrast * np.sqrt(self.precisions)) @ responses / (contrast @ contrast)
 
-    def effects(self, values: np.ndarray, case: int) -> Effects:
-        """How far each feature differs between the two sides, and how surely."""
+    def effects(self, values: np.ndarray, case: int, *, floor: float | np.ndarray = 0.0) -> Effects:
+        """How far each feature differs between the two sides, and how surely. `floor` is `statistic`'s."""
         contrast, basis = self._outcome_residuals[:, case], self._outcome_basis
         size, residuals = contrast @ contrast, self._residuals(values)[0]
         estimate = contrast @ residuals / size
@@ -182,7 +182,7 @@ class Design:
         freedom = max(self.freedom - self.rank, 1)
         others = np.square(basis).sum(axis=1) - np.square(contrast) / size
         weights = sandwich_weights(contrast[None, None] / np.sqrt(size), self._leverages + others)[0]
-        pooled = squares.sum(axis=0) / freedom + _TINY**4
+        pooled = np.maximum(squares.sum(axis=0) / freedom, floor) + _TINY**4
         variance = np.maximum(weights @ squares, pooled)
         level = np.average(self.average(values), axis=0, weights=self.precisions)
         share = 0.5

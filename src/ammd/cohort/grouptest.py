@@ -1,4 +1,4 @@
-"""The test of the groups: broad and focal statistics, fused under one set of relabellings."""
+"""The test of the groups: scores of the kernel and of the gates, fused under one set of relabellings."""
 
 from __future__ import annotations
 
@@ -10,16 +10,17 @@ import numpy as np
 from ammd.cohort.design import Design
 from ammd.cohort.fitting import SHARES
 from ammd.cohort.kernel import EmbeddedCohort
+from ammd.cohort.search import Search
 from ammd.cohort.tree import Tree
-from ammd.stats.permutation import adjusted_pvalues, pvalue
+from ammd.stats.fusion import Fusion
+from ammd.stats.permutation import pvalue
+
+# How likely each score is to be the one that finds a difference. The last three are `Search.scores`.
+WEIGHTS = {"focal": 2, "broad": 1, "shift": 0.5, "boxes": 1.5, "balls": 1.5, "states": 1}
 
 _PRIOR_FREEDOM = 8  # how many subjects the trend of the variances counts as
 _RIDGE = 0.1  # as a share of the largest eigenvalue
 _TEMPER = 0.45
-_HANDICAPS = np.array(
-    [0.4, 0.4, 0, 0.9]
-)  # of the fused scores, in standard deviations: maxima have long tails
-_FUSED = len(_HANDICAPS)
 _TINY = 1e-12
 
 OfContrasts = Callable[[np.ndarray], np.ndarray]  # of shape (B, rank, U)
@@ -31,76 +32,82 @@ class Evidence(NamedTuple):
     smallest_pvalue: float
     enumerated: bool
     effect_size: float
-    node_pvalues: np.ndarray  # (nodes,), family-wise
 
 
-def weigh_evidence(
-    design: Design, survey: EmbeddedCohort, tree: Tree, n_permutations: int, rng: np.random.Generator
-) -> Evidence:
-    relabellings, score = design.relabellings(n_permutations, rng), _scorer(design, survey, tree)
-    matched_means = survey.embeddings.matched_means
-    table = relabellings.evaluate(lambda draws: score(design.contrasts(draws)))
-    statistics = _fuse(table[:, :_FUSED], table[:, :_FUSED])
+def weigh_evidence(search: Search, embedded: EmbeddedCohort, tree: Tree) -> Evidence:
+    design, relabellings, scores = (
+        search.full_design,
+        search.relabellings,
+        null_scores(search, embedded, tree),
+    )
+    statistics = _fusion(scores)(scores)
+    weighted = embedded.embeddings.matched_means * np.sqrt(embedded.cohort_kernel.weights)
     return Evidence(
         statistics,
         pvalue(statistics, tolerance=1e-4),
-        design.smallest_pvalue(relabellings),
+        search.smallest_pvalue,
         relabellings.enumerated,
-        design.effect_size((matched_means * np.sqrt(survey.atlas.weights)).reshape(len(matched_means), -1)),
-        adjusted_pvalues(table[:, _FUSED:], tolerance=1e-4),
+        design.effect_size(weighted.reshape(len(weighted), -1)),
     )
 
 
-def fixed_statistic(design: Design, survey: EmbeddedCohort, tree: Tree, draws: np.ndarray) -> OfContrasts:
+def null_scores(search: Search, embedded: EmbeddedCohort, tree: Tree) -> np.ndarray:
+    """The scores of `WEIGHTS` for each relabelling, the true labels first."""
+    design = search.full_design
+    score = _kernel_scorer(design, embedded, tree)
+    of_kernel = search.relabellings.evaluate(lambda draws: score(design.contrasts(draws)))
+    return np.column_stack([of_kernel, search.null_scores])
+
+
+def fixed_statistic(search: Search, embedded: EmbeddedCohort, tree: Tree, draws: np.ndarray) -> OfContrasts:
     """The test's statistic for any contrasts, with its scores standardised over these relabellings."""
-    score = _scorer(design, survey, tree)
-    usual = score(design.contrasts(draws))[:, :_FUSED]
-    return lambda contrasts: _fuse(score(contrasts)[:, :_FUSED], usual)
+    of_kernel = _kernel_scorer(search.full_design, embedded, tree)
+
+    def scores(contrasts: np.ndarray) -> np.ndarray:
+        batches = np.array_split(contrasts, -(-len(contrasts) // search.relabellings.batch_size))
+        return np.vstack([np.column_stack([of_kernel(batch), search.scores(batch)]) for batch in batches])
+
+    fusion = _fusion(scores(search.design.contrasts(draws)))
+    return lambda contrasts: fusion(scores(contrasts))
 
 
-def _scorer(design: Design, survey: EmbeddedCohort, tree: Tree) -> OfContrasts:
-    """Gives the scores that are fused, then each node's statistic."""
-    matched_means, windows = survey.embeddings.matched_means, tree.windows
+def _fusion(scores: np.ndarray) -> Fusion:
+    return Fusion.fit(scores, np.array(list(WEIGHTS.values())))
+
+
+def _kernel_scorer(design: Design, embedded: EmbeddedCohort, tree: Tree) -> OfContrasts:
+    """The evidence that one place differs, that many differ a little, and that a marker shifts as a whole."""
+    matched_means, windows = embedded.embeddings.matched_means, tree.windows
     shares = matched_means[:, SHARES] @ windows.T
     roots = np.sqrt(shares)
-    prior = _prior_variances(design, survey, windows, shares, design.variances(roots))
+    prior = _prior_variances(design, embedded, windows, shares, design.variances(roots))
     of_nodes = design.statistic(roots, prior=prior, prior_freedom=_PRIOR_FREEDOM)
     leaves = roots[:, : matched_means.shape[2]]
     _, sizes, axes = np.linalg.svd(design.residuals(leaves), full_matrices=False)
-    of_components, weights = (
-        design.statistic(leaves @ axes.T),
-        sizes**2 / (sizes**2 + _RIDGE * sizes[0] ** 2 + _TINY),
-    )
+    of_components = design.statistic(leaves @ axes.T)
+    weights = sizes**2 / (sizes**2 + _RIDGE * sizes[0] ** 2 + _TINY)
     of_levels = design.statistic(matched_means[:, SHARES] @ tree.places)
     freedom = design.freedom + _PRIOR_FREEDOM
 
     def score(contrasts: np.ndarray) -> np.ndarray:
-        local, squares = of_nodes(contrasts), np.square(of_components(contrasts))
         # Near the log Bayes factor for "one node differs", so that many weak nodes add up too.
-        odds = _TEMPER * freedom * np.log1p(np.square(local) * design.rank / freedom)
-        largest = odds.max(axis=1)
+        odds = _TEMPER * freedom * np.log1p(np.square(of_nodes(contrasts)) * (design.rank / freedom))
+        largest, squares = odds.max(axis=1), np.square(of_components(contrasts))
         focal = largest + np.log(np.exp(odds - largest[:, None]).sum(axis=1))
         broad = squares / (squares + design.freedom) @ weights
-        fused = [np.sqrt(focal), local.max(axis=1), np.cbrt(broad), of_levels(contrasts).max(axis=1)]
-        return np.column_stack([*fused, local[:, : len(tree.members)]])
+        return np.column_stack([focal, broad, of_levels(contrasts).max(axis=1)])
 
     return score
 
 
 def _prior_variances(
-    design: Design, survey: EmbeddedCohort, windows: np.ndarray, shares: np.ndarray, variances: np.ndarray
+    design: Design, embedded: EmbeddedCohort, windows: np.ndarray, shares: np.ndarray, variances: np.ndarray
 ) -> np.ndarray:
     """What each node's variance would be, from the sampling of cells and a spread that follows its size."""
-    products = windows @ survey.moments
+    products = windows @ embedded.share_products
     means, squares = products.sum(axis=1), (products * windows).sum(axis=1)
     sizes = design.average(design.cells_used[:, None])[:, 0] * [len(samples) for samples in design.members]
     noise = np.maximum(squares / (means + _TINY) - means, 0.02) / 4 * np.mean(design.precisions / sizes)
     spread = design.average(shares).mean(axis=0)
     spread = np.maximum(spread * (1 - spread), _TINY)
     return noise + spread * max(0, np.median((variances - noise) / spread))
-
-
-def _fuse(scores: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    """The soft maximum of the scores, each standardised over all relabellings, the observed one included."""
-    z = (scores - usual.mean(axis=0)) / (usual.std(axis=0) + 1e-4)
-    return np.logaddexp.reduce(2 * (z - _HANDICAPS), axis=1) / 2

@@ -8,6 +8,7 @@ import numpy as np
 
 from ammd.words import ALPHA
 
+_WIDEST = 6.0  # Scheffé's factor covers all contrasts among many groups, and only one is reported
 _TIE = 1e-4  # statistics are in single precision
 
 
@@ -29,6 +30,10 @@ class Maxima(NamedTuple):
     def pvalues(self, statistics: np.ndarray) -> np.ndarray:
         count = len(self.ordered)
         return np.maximum(count - self.ordered.searchsorted(statistics), 1) / count
+
+    def multiplier(self, rank: int) -> float:
+        """How many standard errors make an interval for one contrast that holds for every feature at once."""
+        return self.critical if rank == 1 else min(self.critical * rank**0.5, _WIDEST)
 
     @property
     def critical(self) -> float:

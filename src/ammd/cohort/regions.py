@@ -1,130 +1,223 @@
-"""Regions: nodes of the tree that share out the cells, with names and effects."""
+"""A study's regions and states as tables, each worked out when it is first asked for."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from ammd.cohort.design import Design
-from ammd.cohort.fitting import SHARES
-from ammd.cohort.grouptest import Evidence
 from ammd.cohort.kernel import EmbeddedCohort
-from ammd.cohort.tree import Tree
+from ammd.cohort.labels import Labels
+from ammd.cohort.results import Gate
+from ammd.cohort.screening import angles
+from ammd.cohort.search import Search
+from ammd.cohort.shares import discovery_rates, share_columns, stability, subject_mean
+from ammd.cohort.state_table import numbered, state_table
+from ammd.cohort.states import states_of_types
+from ammd.cohort.subsample import Subsample
+from ammd.geometry.gate_bits import overlaps, pack, size, sum_sets, unpack
+from ammd.geometry.gates import Box, GateSet, Shape, threshold_text
+from ammd.wording import populations as wording
+from ammd.wording.populations import Profile
 
-ALPHA = 0.05
-_MOST_REGIONS = 30
-_CLEARLY_MORE = 1.15  # the parts of a region are set apart when they show this much more change than it does
-_LEAST_COST = 0.002  # of one more region, as a share of the largest change
-_NAMED_MARKERS = 4
-_NAMED_LEVEL = 0.6  # in standard deviations
-
-
-class Regions(NamedTuple):
-    table: pd.DataFrame
-    members: np.ndarray  # (regions, R)
-    profiles: np.ndarray  # (regions, d)
-
-
-def plain_regions(survey: EmbeddedCohort, tree: Tree) -> Regions:
-    """A dozen regions, largest first, for a cohort with no groups."""
-    shares = survey.embeddings.means[:, SHARES].mean(axis=0) @ tree.members.T
-    nodes = sorted(tree.cut(), key=lambda node: -shares[node])
-    return _describe(survey, tree, nodes, {"share": shares})
+_SPREAD_GATES, _MOST_SPREAD_ROWS = 1000, 3
+_SPREAD_FLOOR = 1 - 2 / np.pi  # the variance of a normal deviation's size, as a share of its own
 
 
-def tested_regions(
-    survey: EmbeddedCohort, tree: Tree, design: Design, evidence: Evidence, case: int, categorical: bool
-) -> Regions:
-    """Regions that each change as a whole, most significant first.
+@dataclass(frozen=True, eq=False)
+class Regions:
+    subsample: Subsample
+    search: Search | None
+    embedded: EmbeddedCohort
+    labels: Labels
 
-    Every node was tested and adjusted for, so choosing among them afterwards leaves the p-values valid.
-    """
-    matched_means = survey.embeddings.matched_means[:, SHARES] @ tree.members.T
-    columns = _effects(matched_means, design, case, categorical)
-    # Hellinger's distance, which parts of a region add to only if they change differently.
-    changes = np.square(np.sqrt(columns["share_case"]) - np.sqrt(columns["share_rest"]))
-    pvalues = evidence.node_pvalues
-    found = np.where(pvalues <= ALPHA, changes, 0)
-    cost = _LEAST_COST * found.max()
-    while len(nodes := _prune(tree, found, columns["share"], cost)) > _MOST_REGIONS:
-        cost *= 1.2
-    nodes.sort(key=lambda node: (pvalues[node], -abs(columns["effect_size"][node])))
-    return _describe(survey, tree, nodes, {"pvalue_adjusted": pvalues, **columns})
+    @cached_property
+    def gate_set(self) -> GateSet:
+        return self.subsample.gates(self.search)
+
+    @cached_property
+    def index(self) -> pd.Index:
+        return pd.RangeIndex(1, len(self.gate_set) + 1, name="region")
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return self.subsample.count(self.search, self.gate_set, self.embedded)
+
+    @property
+    def shares(self) -> np.ndarray:
+        return self.counts / self.embedded.counts[:, None]
+
+    @cached_property
+    def profiles(self) -> list[Profile]:
+        return [self._profile(members) for members in self._members]
+
+    @property
+    def means(self) -> np.ndarray:
+        candidates = self.subsample.candidates
+        levels = np.array([profile.levels for profile in self.profiles]).reshape(-1, len(candidates.centre))
+        return candidates.centre + levels * candidates.spreads
+
+    @cached_property
+    def gates(self) -> dict[int, Gate]:
+        pairs = zip(self.index, self.gate_set.gates, self.profiles, strict=True)
+        return {number: self._gate(shape, profile) for number, shape, profile in pairs}
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        held = self._types_held()
+        names = [
+            wording.population_name(profile, self.subsample.marker_labels, _box(shape), cell_type=cell_type)
+            for shape, profile, (cell_type, _) in zip(self.gate_set.gates, self.profiles, held, strict=True)
+        ]
+        columns = {"name": numbered(names), "gate": [gate.text for gate in self.gates.values()]}
+        table = pd.DataFrame(columns, self.index, dtype=str)
+        if self.search is None:
+            table["share"] = subject_mean(self.shares, self.labels, np.ones(len(self.shares), bool))
+        else:
+            table = table.assign(**self._tested_columns(self.search))
+        if self.subsample.types is not None:
+            table["cell_types"] = [text for _, text in held]
+        return table
+
+    @cached_property
+    def states(self) -> pd.DataFrame | None:
+        if (search := self.search) is None:
+            return None
+        family, maxima = search.states, search.state_maxima
+        if (types := self.subsample.types) is not None:
+            members = pack(
+                np.ascontiguousarray(
+                    np.vstack([types.patterns, [False] * len(types.names)]).T[:, self._patterns]
+                )
+            )
+            family = states_of_types(
+                search.candidates, search.design, search.marker_classes, types.names, members
+            )
+            maxima = search.maxima_of(family.statistic)
+        return state_table(search, family, maxima, self.embedded.markers, self._describe)
+
+    @cached_property
+    def variability(self) -> pd.DataFrame | None:
+        """The few gates whose share differs most in how much it varies among a group's subjects."""
+        if (search := self.search) is None or not search.tested.n_boxes:
+            return None
+        tested, design = search.tested, search.design
+        rows = np.unique(np.linspace(0, tested.n_boxes - 1, _SPREAD_GATES).astype(int))
+        counts, totals = tested.counts[:, rows], design.cells_used[:, None]
+        values = angles(counts, totals)
+        statistic = design.spread_statistic(values, floor=_SPREAD_FLOOR * tested.model.usual(counts, totals))
+        if statistic is None:
+            return None
+        statistics = statistic(search.observed)[0]
+        best = np.argsort(-statistics, kind="stable")[:100]
+        members = search.candidates.members(tested.gates[rows[best]])
+        similar, shown = overlaps(members), list[int]()
+        for place in range(len(best)):
+            if len(shown) < _MOST_SPREAD_ROWS and (similar[place, shown] < 0.1).all():
+                shown.append(place)
+        texts = [
+            self._describe(search.candidates.box(tested.gates[rows[best[at]]]), members[at]) for at in shown
+        ]
+        return pd.DataFrame(texts, columns=["name", "gate"]).assign(
+            spread_ratio=design.spread_ratios(values[:, best[shown]], search.case),
+            pvalue_adjusted=search.maxima_of(statistic).pvalues(statistics[best[shown]]),
+        )
+
+    def _tested_columns(self, search: Search) -> dict[str, np.ndarray]:
+        maxima, design, totals = search.gate_maxima, search.full_design, self.embedded.counts[:, None]
+        statistics = np.array([region.statistic for region in search.regions])
+        n_fitted = np.array([region.border.n_fitted for region in search.regions])
+        # Fitting a number adds about 1 to the square of a statistic, which the interval must take off again.
+        optimism = n_fitted / (2 * np.maximum(statistics, maxima.critical) + 1e-6)
+        columns = share_columns(
+            self.counts,
+            totals,
+            design,
+            self.labels,
+            search.case,
+            floors=search.tested.model.usual(self.counts, totals),
+            multipliers=maxima.multiplier(design.rank) + optimism,
+        )
+        # A region is never called surer than one before it, which keeps the rows in order.
+        pvalues = np.maximum.accumulate(maxima.pvalues(statistics))
+        needed = maxima.critical / np.maximum(statistics, 1e-6)
+        return {
+            "pvalue_adjusted": pvalues,
+            "fdr": discovery_rates(pvalues),
+            **columns,
+            "stability": stability(
+                angles(self.counts, totals), needed, design, search.observed, search.rng()
+            ),
+            "diluted": np.array([region.diluted for region in search.regions], bool),
+        }
+
+    @cached_property
+    def _members(self) -> np.ndarray:
+        candidates = self.subsample.candidates
+        if self.search is not None:
+            members = [region.border.members for region in self.search.regions]
+            return np.array(members, np.uint64).reshape(-1, candidates.edges[-1])
+        inside = candidates.padded([self.gate_set.contains(cells) for cells in candidates.cells])
+        return pack(np.ascontiguousarray(inside.T))
+
+    @cached_property
+    def _ranges(self) -> np.ndarray:
+        """Where each marker's negative cells lie, and its most positive ones, standardised."""
+        candidates = self.subsample.candidates
+        return np.quantile(candidates.standardise(candidates.pool[:5000]), [0.1, 0.995], axis=0)
+
+    def _profile(self, members: np.ndarray) -> Profile:
+        candidates, (low, high) = self.subsample.candidates, self._ranges
+        sums = sum_sets(members[None], candidates.places, candidates.edges)[0]
+        levels = sums.sum(axis=(0, 1), dtype=float) / max(size(members), 1)
+        return Profile(levels, (levels - low) / np.maximum(high - low, 1e-9))
+
+    def _gate(self, shape: Shape, profile: Profile) -> Gate:
+        markers, units = self.embedded.markers, self.subsample.candidates.units
+        if isinstance(shape, Box):
+            return Gate(
+                shape, tuple(markers[column] for column in shape.columns), shape.describe(markers, units)
+            )
+        columns = wording.telling_columns(profile)
+        readings = [units.to_reading(at, shape.centre[at]) if units else shape.centre[at] for at in columns]
+        centre = [
+            f"{markers[at]} {threshold_text(float(f'{value:.2g}'))}"
+            for at, value in zip(columns, readings, strict=True)
+        ]
+        return Gate(
+            shape, tuple(markers[column] for column in columns), wording.ellipsoid_text(centre, len(markers))
+        )
+
+    def _describe(self, population: Box | str, members: np.ndarray) -> tuple[str, str]:
+        if isinstance(population, str):
+            return population, ""
+        profile = self._profile(members)
+        name = wording.population_name(profile, self.subsample.marker_labels, population, gate_only=True)
+        return name, self._gate(population, profile).text
+
+    @cached_property
+    def _patterns(self) -> np.ndarray:
+        """The pattern of types of each bit's cell; -1 where it has no cell."""
+        types, candidates = self.subsample.types, self.subsample.candidates
+        assert types is not None
+        return candidates.padded(
+            [own[:count] for own, count in zip(types.codes, candidates.sizes, strict=True)], -1
+        )
+
+    def _types_held(self) -> list[tuple[str, str]]:
+        """For each region, the type that it mostly is, if any, and its types in words."""
+        if (types := self.subsample.types) is None:
+            return [("", "")] * len(self.gate_set)
+        names = [types.short_name(position) for position in range(len(types.names))]
+        held = []
+        for members in self._members:
+            finest = types.finest[self._patterns[unpack(members)]]
+            shares = np.bincount(finest[finest >= 0], minlength=len(names)) / max(len(finest), 1)
+            held.append((wording.dominant_type(names, shares), wording.types_held(names, shares)))
+        return held
 
 
-def _prune(tree: Tree, changes: np.ndarray, shares: np.ndarray, cost: float) -> list[int]:
-    """The regions that show the most change, less a cost for each."""
-    worth, whole = changes.copy(), np.ones(len(changes), bool)
-    for node, children in enumerate(tree.children.tolist(), tree.members.shape[1]):
-        apart = worth[children].sum() - (cost if tree.is_plain(node) else 0)
-        # The rest of the cells fall together when one population grows, but they are not one population.
-        mixed = not tree.is_plain(node) and (changes[node] == 0 or shares[node] > 0.5 or tree.is_split(node))
-        if mixed or apart > _CLEARLY_MORE * changes[node]:
-            worth[node], whole[node] = apart, False
-    return tree.cut(whole.item)
-
-
-def _effects(shares: np.ndarray, design: Design, case: int, categorical: bool) -> dict[str, np.ndarray]:
-    """Each node's shares in the two groups, as they would be in a like mix of batches and covariates."""
-    slopes, means = design.slopes(shares, case), np.average(design.average(shares), 0, design.precisions)
-    middle = np.average(design.average(design.outcome)[:, case], 0, design.precisions) if categorical else 0.5
-    high, low = np.clip([means + (1 - middle) * slopes, means - middle * slopes], 0, 1)
-    one_cell = len(design.members) ** -0.5 / np.median(design.cells_used[design.cells_used > 0])
-    roots = np.sqrt(shares)
-    steps = design.slopes(roots, case)
-    left = design.residuals(roots) - design.residuals(design.outcome[:, [case]]) * steps
-    spreads = np.sqrt(np.square(left).sum(axis=0) / (design.freedom - 1) / design.precisions.mean())
-    return {
-        "direction": np.where(slopes > 0, "up", "down"),
-        "fold_change": (high + one_cell) / (low + one_cell),
-        "effect_size": steps / (spreads + 1e-6),
-        "share": means,
-        "share_case": high,
-        "share_rest": low,
-    }
-
-
-def _describe(
-    survey: EmbeddedCohort, tree: Tree, nodes: list[int], columns: dict[str, np.ndarray]
-) -> Regions:
-    members, points = tree.members[nodes], survey.sample.points
-    sizes = members * (survey.embeddings.means[:, SHARES].mean(axis=0) + 1e-12)
-    profiles = sizes / sizes.sum(axis=1, keepdims=True) @ survey.atlas.kernel.references
-    levels = (profiles - points.mean(axis=0)) * survey.atlas.kernel.scales
-    table = {"name": _names(levels, survey.atlas.markers)} | {
-        k: values[nodes] for k, values in columns.items()
-    }
-    return Regions(pd.DataFrame(table, pd.RangeIndex(1, len(nodes) + 1, name="region")), members, profiles)
-
-
-def _names(levels: np.ndarray, markers: Sequence[str]) -> list[str]:
-    """The markers that stand out most. Namesakes also get the marker in which they differ most."""
-    plain = np.array([_name(row, markers) for row in levels])
-    names, seen = [], Counter[str]()
-    for name, row in zip(plain.tolist(), levels, strict=True):
-        if (namesakes := plain == name).sum() > 1:
-            gaps = row - levels[namesakes].mean(axis=0)
-            marker = np.abs(gaps).argmax()
-            if marker in _telling(row):
-                name += f" ({markers[marker]} {'more' if gaps[marker] * row[marker] > 0 else 'less'} so)"
-            else:
-                name += f" ({'more' if gaps[marker] > 0 else 'less'} {markers[marker]})"
-        seen[name] += 1
-        names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    return names
-
-
-def _name(levels: np.ndarray, markers: Sequence[str]) -> str:
-    words = [f"{markers[j]} {'high' if levels[j] > 0 else 'low'}" for j in _telling(levels)]
-    return ", ".join(words) or "all markers middling"
-
-
-def _telling(levels: np.ndarray) -> list[int]:
-    # What a population has says more than what it lacks.
-    strengths = np.where(levels > 0, levels, -0.75 * levels)
-    chosen = [j for j in np.argsort(-strengths)[:_NAMED_MARKERS] if abs(levels[j]) > _NAMED_LEVEL]
-    return sorted(chosen, key=lambda j: (levels[j] < 0, j))
+def _box(shape: Shape) -> Box | None:
+    return shape if isinstance(shape, Box) else None

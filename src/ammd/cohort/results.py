@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    pass
+    import pandas as pd
+    from numpy.typing import ArrayLike
+
+    from ammd.geometry.gates import Shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,5 +48,23 @@ class Cells:
 
     points: np.ndarray  # (n, d)
     samples: np.ndarray  # (n,): each cell's sample position
-    regions: np.ndarray  # (n,): numbered from 1
+    rows: np.ndarray  # (n,): its row in that sample's cloud
+    regions: np.ndarray  # (n,): the first that holds it, numbered from 1; 0 if none does
     witness: np.ndarray | None  # (n,), or None without groups
+    enrichment: np.ndarray | None  # (n,), or None without a test
+    types: pd.Categorical | None  # (n,): the finest of the user's own types, if any were given
+
+
+@dataclass(frozen=True, eq=False)
+class Gate:
+    """The rule of a region. `shape` is in the clouds' values, with columns in the order of the study's markers."""
+
+    shape: Shape
+    markers: tuple[str, ...]  # those of a box, or those that set an ellipsoid apart; the most telling first
+    text: str  # in the instrument's units, where they are known
+
+    def contains(self, points: ArrayLike) -> np.ndarray:
+        return self.shape.contains(np.asarray(points, float))
+
+    def __repr__(self) -> str:
+        return f"Gate({self.text})"

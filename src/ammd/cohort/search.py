@@ -16,18 +16,23 @@ from ammd.cohort.design import Design
 from ammd.cohort.maxima import Maxima, largest
 from ammd.cohort.screening import TestedGates, angles, screen_gates
 from ammd.cohort.states import StateFamily, unaided_states
+from ammd.cohort.studentise import Statistic
 from ammd.geometry.gate_bits import size, unpack
 from ammd.geometry.gates import GateSet
 from ammd.stats.permutation import Relabellings
+from ammd.words import ALPHA
 
 MOST_REGIONS = 10
+TYPICAL_SHARE = 0.05
 
 _FEWEST_ROWS = 4  # leads that are not significant fill the table up to here
 _MOST_DILUTED = 2
 _LEAST_BULK = 0.15
 _BALL_HANDICAP = 0.85  # thresholds are easier to read, to sort on and to find again
 _SAME_FINDING = 0.3  # the Jaccard index from which two gates show one change
-_EXPLAINED = 0.5  # the share of its score that a change must keep, once another is set aside
+EXPLAINED = 0.5  # the share of its score that a change must keep, once another is set aside
+_IN_THE_BULK = 0.9  # of the cells of a diluted gate
+_POWER_QUANTILE = 0.84  # of the normal distribution, at 0.8
 _LEAD_GATES = 1500
 
 
@@ -52,15 +57,18 @@ class Search:
     @cached_property
     def design(self) -> Design:
         """The design for the cells that are held here."""
-        return replace(self.full_design, cells_used=np.minimum(self.full_design.cells_used, self.candidates.sizes))
+        return replace(
+            self.full_design, cells_used=np.minimum(self.full_design.cells_used, self.candidates.sizes)
+        )
 
+    @cached_property
     def relabellings(self) -> Relabellings:
-        """The one set under which all is tested. It is drawn again for each use, since it may be large."""
+        """The one set under which all is tested."""
         return self.design.relabellings(self.n_permutations, np.random.default_rng(self.seed))
 
     @cached_property
     def observed(self) -> np.ndarray:
-        return self.design.contrasts(self.design.relabellings(1, np.random.default_rng(0)).orders[:1])
+        return self.design.contrasts(self.relabellings.observed)
 
     @cached_property
     def tested(self) -> TestedGates:
@@ -79,7 +87,7 @@ class Search:
     def null_scores(self) -> np.ndarray:
         """`scores` of all the relabellings, the true labels first."""
         self.scores(self.observed)  # so that threads find the parts ready
-        return self.relabellings().evaluate(lambda draws: self.scores(self.design.contrasts(draws)))
+        return self.relabellings.evaluate(lambda draws: self.scores(self.design.contrasts(draws)))
 
     @cached_property
     def gate_maxima(self) -> Maxima:
@@ -88,6 +96,29 @@ class Search:
     @cached_property
     def state_maxima(self) -> Maxima:
         return Maxima.of(self.null_scores[:, 2])
+
+    def maxima_of(self, statistic: Statistic) -> Maxima:
+        """For another family of features, under the same relabellings."""
+        return Maxima.of(
+            self.relabellings.evaluate(lambda draws: largest(statistic(self.design.contrasts(draws))))
+        )
+
+    @cached_property
+    def smallest_pvalue(self) -> float:
+        return self.design.smallest_pvalue(self.relabellings)
+
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng([self.seed, 1])
+
+    @cached_property
+    def detectable_fold_change(self) -> float | None:
+        """The change in a population of `TYPICAL_SHARE` that would be significant four times in five."""
+        if self.smallest_pvalue > ALPHA:
+            return None
+        usual, constant = self.tested.model.at(np.log([TYPICAL_SHARE])), np.zeros((len(self.weights), 1))
+        error = self.design.effects(constant, self.case, floor=usual).error[0]
+        step = (self.gate_maxima.multiplier(self.design.rank) + _POWER_QUANTILE) * error
+        return float(np.sin(min(np.arcsin(np.sqrt(TYPICAL_SHARE)) + step, np.pi / 2)) ** 2 / TYPICAL_SHARE)
 
     @cached_property
     def statistics(self) -> np.ndarray:
@@ -153,7 +184,9 @@ class Search:
         if size(judge.bulk) < _LEAST_BULK * size(self.cells):
             return None
         # Gates that just miss the level still vote on the border.
-        rows = np.flatnonzero((self._rising == up) & (self.statistics > (0.7 if significant else 0) * critical))
+        rows = np.flatnonzero(
+            (self._rising == up) & (self.statistics > (0.7 if significant else 0) * critical)
+        )
         rows = rows[borders.mostly_new(judge, self.tested.gates[rows])]
         if not significant:
             rows = rows[np.argsort(-self.statistics[rows], kind="stable")[:_LEAD_GATES]]
@@ -190,10 +223,12 @@ class Search:
         kept = []
         for region, other, start in (pair[0], pair[1], first), (pair[1], pair[0], second):
             judge = self.judge([*earlier, other], region.up)
-            kept.append(judge.score(*judge.tallies(region.border.members[None]))[0] / start.scores[start.chosen])
-        if kept[0] > _EXPLAINED or kept[0] > kept[1] + 0.25:
+            kept.append(
+                judge.score(*judge.tallies(region.border.members[None]))[0] / start.scores[start.chosen]
+            )
+        if kept[0] > EXPLAINED or kept[0] > kept[1] + 0.25:
             return False
-        if kept[1] > max(_EXPLAINED, kept[0] + 0.25):
+        if kept[1] > max(EXPLAINED, kept[0] + 0.25):
             return True
         # Each explains the other. That one population changed is likelier than that several did, all alike.
         places = self.candidates.places
@@ -246,18 +281,17 @@ class Search:
         for _ in range(_MOST_DILUTED):
             gates = self.tested.gates[rows]
             inside, whole = (candidates.count(gates, cells).sum(axis=0) for cells in (free, self.cells))
-            rows = rows[inside > REDUNDANT_COVER * whole]
+            rows = rows[inside > _IN_THE_BULK * whole]
             if not len(rows):
                 return
             row = rows[self.statistics[rows].argmax()]
             up, gate, statistic = bool(self._rising[row]), self.tested.gates[[row]], self.statistics[[row]]
             border = borders.as_tested(judges[up], gate, statistic, 0)
-            if judges[up].strength(*judges[up].gate_tallies(gate))[0] <= critical:
+            if judges[up].strength(*judges[up].gate_tallies(gate))[0] <= min(
+                critical, EXPLAINED * statistic[0]
+            ):
                 yield Region(border, up, float(statistic[0]), diluted=True)
             free = free & ~border.members
-
-
-REDUNDANT_COVER = 0.9
 
 
 class _Start(NamedTuple):
@@ -274,4 +308,6 @@ class _Start(NamedTuple):
 
     def border(self) -> Border:
         rows = np.flatnonzero(self.alike)
-        return borders.as_tested(self.judge, self.gates[rows], self.scores[rows], rows.searchsorted(self.chosen))
+        return borders.as_tested(
+            self.judge, self.gates[rows], self.scores[rows], rows.searchsorted(self.chosen)
+        )

@@ -57,7 +57,9 @@ def unaided_states(candidates: Candidates, design: Design, classes: Sequence[str
     defining, shifting = _roles(classes)
     matched = candidates.first(design.cells_used)
     gates = _populations(candidates, defining, matched)
-    gates = gates[size(candidates.members(gates) & matched) >= _FEWEST_CELLS * np.count_nonzero(design.cells_used)]
+    gates = gates[
+        size(candidates.members(gates) & matched) >= _FEWEST_CELLS * np.count_nonzero(design.cells_used)
+    ]
     tested = np.tile(np.append(shifting, False), (len(gates), 1))
     np.put_along_axis(tested, candidates.columns(gates), False, axis=1)
     tested = tested[:, :-1]
@@ -77,7 +79,9 @@ def unaided_states(candidates: Candidates, design: Design, classes: Sequence[str
     kept = np.argsort(-scores, kind="stable")[:count]
     members = candidates.members(gates[kept])
     boxes = [candidates.box(gate) for gate in gates[kept]]
-    return StateFamily(design, boxes, members, tested[kept], _levels(candidates, design, members & matched), spread)
+    return StateFamily(
+        design, boxes, members, tested[kept], _levels(candidates, design, members & matched), spread
+    )
 
 
 def states_of_types(
@@ -105,7 +109,10 @@ def _populations(candidates: Candidates, defining: np.ndarray, matched: np.ndarr
     usable = grid.paired & defining[grid.columns]
     valleys = np.tile(candidates.valleys, 2)
     sized = ((shares > _SINGLE_SHARES[0]) | valleys) & (shares < _SINGLE_SHARES[1])
-    rows: list[tuple[int, ...]] = [(), *((side,) for side in np.flatnonzero(np.tile(usable, 2) & sized).tolist())]
+    rows: list[tuple[int, ...]] = [
+        (),
+        *((side,) for side in np.flatnonzero(np.tile(usable, 2) & sized).tolist()),
+    ]
     positives = []
     for column in np.unique(grid.columns[usable]):
         cuts = np.flatnonzero(usable & (grid.columns == column))

@@ -5,50 +5,59 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from ammd.cohort import contrasts
 from ammd.cohort.alignment import AlignedBatches
+from ammd.cohort.cell_types import population_table
 from ammd.cohort.confounds import Confound, find_confounds
 from ammd.cohort.design import Design
 from ammd.cohort.embedding import noise_squares
-from ammd.cohort.fitting import SHARES
-from ammd.cohort.grouptest import Evidence, weigh_evidence
+from ammd.cohort.enrichment import Enrichment
+from ammd.cohort.grouptest import Evidence, OfContrasts, fixed_statistic, weigh_evidence
 from ammd.cohort.histograms import MarkerHistograms, even_edges
 from ammd.cohort.kernel import EmbeddedCohort
 from ammd.cohort.labels import Labels
-from ammd.cohort.markers import marker_scores
+from ammd.cohort.markers import marker_shares, slice_table
 from ammd.cohort.model import CohortModel
 from ammd.cohort.network import build_network
-from ammd.cohort.regions import Regions, plain_regions, tested_regions
-from ammd.cohort.results import Cells, GroupTest, Network
+from ammd.cohort.regions import Regions
+from ammd.cohort.results import Cells, Gate, GroupTest, Network
+from ammd.cohort.search import Search
 from ammd.cohort.stains import MarkerFault, find_marker_faults
+from ammd.cohort.subsample import Subsample
 from ammd.cohort.survival import curves_by_risk
 from ammd.cohort.training import Trainer
 from ammd.cohort.tree import Tree
 from ammd.cohort.validation import Validation
+from ammd.data.clouds import ArrayCloud
 from ammd.errors import InputError
-from ammd.geometry.gates import GateSet
-from ammd.kernel.compiled import affinities, weighted_affinities
+from ammd.geometry.gate_cuts import Units
+from ammd.kernel.compiled import weighted_affinities
 from ammd.parallel import single_threaded_blas
 from ammd.wording import study as wording
 from ammd.wording import technical
 from ammd.wording.design import describe_design, sides, untested_note
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from numpy.typing import ArrayLike
+
+    Points = ArrayLike | pd.DataFrame
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """What `compare_groups` found. Print it, or call `plot`. It holds no cloud."""
+    """What `compare_groups` found. Print it, or call `plot`."""
 
     settings: dict[str, Any]
     labels: Labels
-    _counts: np.ndarray
     _keyed: bool
-    _survey: EmbeddedCohort
-    _tree: Tree
+    _embedded: EmbeddedCohort
+    _subsample: Subsample
     design: Design | None
     _case: int
     _seed: int  # for the parts that come later, so that the order of asking changes nothing
@@ -60,7 +69,17 @@ class Study:
 
     @property
     def markers(self) -> tuple[str, ...]:
-        return self._survey.atlas.markers
+        return self._embedded.markers
+
+    @property
+    def marker_labels(self) -> tuple[str, ...]:
+        """The markers' short names, without their dyes or metals."""
+        return self._subsample.marker_labels
+
+    @property
+    def units(self) -> Units | None:
+        """How to turn the clouds' values into the instrument's units, where a panel says."""
+        return self._subsample.candidates.units
 
     @property
     def levels(self) -> tuple[Any, ...]:
@@ -69,7 +88,7 @@ class Study:
 
     @property
     def case(self) -> Any:
-        """The group in which the witness is positive, and regions are "up"."""
+        """The group in which the enrichment and the witness are positive, and regions are "up"."""
         return self.levels[self._case] if self.levels else None
 
     @property
@@ -92,14 +111,14 @@ class Study:
         """A row for each sample: its cells, labels, cluster and oddness."""
         network = self.network
         table = self.labels.table.assign(cluster=network.clusters, oddness=network.oddness, odd=network.odd)
-        table.insert(0, "n_cells", self._counts)
+        table.insert(0, "n_cells", self._embedded.counts)
         return table
 
     @cached_property
     @single_threaded_blas()
-    def distances(self) -> Any:
+    def distances(self) -> np.ndarray | pd.DataFrame:
         """K x K roots of the unbiased AMMD^2, floored at 0: a DataFrame if the clouds were a dict."""
-        matrix = self._survey.atlas.distances(self._survey.embeddings)
+        matrix = self._embedded.cohort_kernel.distances(self._embedded.embeddings)
         return pd.DataFrame(matrix, list(self.names), list(self.names)) if self._keyed else matrix
 
     @cached_property
@@ -127,70 +146,133 @@ class Study:
         )
 
     @property
-    def pvalue(self) -> Any:
-        return self.test and self.test.pvalue
+    def method(self) -> str:
+        """The name of the test. `methods_paragraph` describes it."""
+        return "fused"
 
     @property
-    def statistic(self) -> Any:
-        return self.test and self.test.statistic
+    def pvalue(self) -> float | None:
+        return None if self.test is None else self.test.pvalue
 
     @property
-    def null_distribution(self) -> Any:
-        return self.test and self.test.null_distribution
+    def statistic(self) -> float | None:
+        return None if self.test is None else self.test.statistic
 
     @property
+    def null_distribution(self) -> np.ndarray | None:
+        return None if self.test is None else self.test.null_distribution
+
+    @single_threaded_blas()
+    def fixed_statistic(self, draws: np.ndarray) -> OfContrasts:
+        """The test's statistic as a function of the design's contrasts, standardised over these relabellings."""
+        return fixed_statistic(self._tested(), self._embedded, self._tree, draws)
+
+    @property
+    @single_threaded_blas()
+    def detectable_fold_change(self) -> float | None:
+        """How many times a population of 5% of the cells must grow to be found in four studies of five."""
+        return None if self._search is None else self._search.detectable_fold_change
+
+    @property
+    @single_threaded_blas()
     def regions(self) -> pd.DataFrame:
-        """A row for each region, most significant first. Every cell lies in one."""
+        """A row for each region, strongest first. Regions are gates: they may overlap, and leave cells out."""
         return self._regions.table
 
-    @cached_property
-    def region_shares(self) -> pd.DataFrame:
-        """The share of each sample's cells in each region."""
-        shares = np.einsum("kr,nr->kn", self._survey.embeddings.means[:, SHARES], self._regions.members)
-        return pd.DataFrame(shares, self.labels.table.index, self.regions.index)
+    @property
+    @single_threaded_blas()
+    def gates(self) -> dict[int, Gate]:
+        """The rule of each region, by its number."""
+        return self._regions.gates
 
     @cached_property
+    @single_threaded_blas()
+    def region_shares(self) -> pd.DataFrame:
+        """The share of each sample's cells that lie in each region's gate."""
+        return pd.DataFrame(self._regions.shares, self.labels.table.index, self._regions.index)
+
+    @cached_property
+    @single_threaded_blas()
     def region_profiles(self) -> pd.DataFrame:
         """The mean level of each marker in each region."""
-        return pd.DataFrame(self._regions.profiles, self.regions.index, list(self.markers))
+        return pd.DataFrame(self._regions.means, self._regions.index, list(self.markers))
+
+    @cached_property
+    @single_threaded_blas()
+    def states(self) -> pd.DataFrame | None:
+        """How each marker shifts within each of a few populations, strongest first. None without a test."""
+        states = self._regions.states
+        return None if states is None else states.drop(columns="statistic")
+
+    @cached_property
+    @single_threaded_blas()
+    def populations(self) -> pd.DataFrame | None:
+        """The test of each of the user's own cell types, strongest first. None if there are none."""
+        if (types := self._subsample.types) is None:
+            return None
+        return population_table(types, self._search, self.labels)
+
+    @cached_property
+    def population_shares(self) -> pd.DataFrame | None:
+        """The share of each sample's cells that have each of the user's types."""
+        if (types := self._subsample.types) is None:
+            return None
+        shares = types.tally() @ types.patterns / self._embedded.counts[:, None]
+        return pd.DataFrame(shares, self.labels.table.index, list(types.names))
+
+    @property
+    @single_threaded_blas()
+    def variability(self) -> pd.DataFrame | None:
+        """Gates whose share varies more among one group's subjects. None unless subjects are independent."""
+        return self._regions.variability
+
+    @cached_property
+    @single_threaded_blas()
+    def slices(self) -> pd.DataFrame | None:
+        """The pairs of markers, by how much the groups differ in a quadrant of them. None without a test."""
+        return None if self._search is None else slice_table(self._search, self.markers)
 
     @single_threaded_blas()
-    def witness(self, points: Any) -> np.ndarray:
+    def witness(self, points: Points) -> np.ndarray:
         """Positive where the case group has more mass than the rest, or where it grows with the outcome."""
-        atlas = self._survey.atlas
-        return weighted_affinities(atlas.kernel, atlas.match(points), self._witness_weights)
+        cloud = self._embedded.cohort_kernel.match(points)
+        return weighted_affinities(self._embedded.kernel, cloud, self._witness_weights)
 
     @single_threaded_blas()
-    def region_of(self, points: Any) -> np.ndarray:
-        """The number of the region that each point lies in."""
-        atlas = self._survey.atlas
-        parts = (
-            chunk[at : at + 1024]
-            for chunk in atlas.match(points).chunks()
-            for at in range(0, len(chunk), 1024)
+    def enrichment(self, points: Points) -> np.ndarray:
+        """At each point, log2 of the cases' density over the rest's, shrunk toward 0 where evidence is weak."""
+        return np.concatenate(
+            list(map(self._enrichment, self._embedded.cohort_kernel.match(points).chunks()))
         )
-        return np.concatenate([self._numbers(affinities(atlas.kernel, part)) for part in parts])
+
+    @single_threaded_blas()
+    def region_of(self, points: Points) -> np.ndarray:
+        """The number of the first region that holds each point; 0 if none does."""
+        chunks = self._embedded.cohort_kernel.match(points).chunks()
+        return np.concatenate(list(map(self._regions.gate_set.first_of, chunks)))
 
     @cached_property
     @single_threaded_blas()
     def cells(self) -> Cells:
-        points, owners, values = self._survey.sample
-        witness = None if self.design is None else np.tensordot(values, self._witness_weights, axes=2)
-        return Cells(points, owners, self._numbers(values), witness)
+        points, samples, rows, types = self._subsample.for_plots(self._embedded, self._rng())
+        witness = None
+        if self.design is not None:
+            witness = weighted_affinities(
+                self._embedded.kernel, ArrayCloud(points, ""), self._witness_weights
+            )
+        enrichment = None if self._search is None else self._enrichment(points)
+        return Cells(
+            points, samples, rows, self._regions.gate_set.first_of(points), witness, enrichment, types
+        )
 
     @cached_property
     @single_threaded_blas()
     def marker_ranking(self) -> pd.Series | None:
-        """Each marker's part in the difference, most telling first."""
-        if (design := self.design) is None:
+        """Each marker's share of the evidence, most telling first. None without a test."""
+        if self._search is None:
             return None
-        shares, sample = self._survey.embeddings.matched_means[:, SHARES], self._survey.sample
-        slopes = np.array(
-            [design.slopes(shares, group) for group in np.flatnonzero(design.comparable()).tolist()]
-        )
-        changes = slopes / (design.average(shares).mean(axis=0) + 0.1 / shares.shape[1])
-        scores = marker_scores(sample.points, sample.affinities[:, SHARES] @ changes.T)
-        return pd.Series(scores, list(self.markers), name="score").sort_values(ascending=False, kind="stable")
+        shares = pd.Series(marker_shares(self._regions, self._search), list(self.markers), name="score")
+        return shares.sort_values(ascending=False, kind="stable")
 
     @property
     def top_markers(self) -> list[str]:
@@ -219,11 +301,12 @@ class Study:
         """The predictor, trained on all the tested samples. None without an outcome."""
         if self._trainer is None:
             return None
-        return self._trainer.model(GateSet(()), (), np.empty((len(self.names), 0)), self.alignment)
+        regions = self._regions
+        return self._trainer.model(regions.gate_set, list(regions.table["name"]), regions.shares, self.alignment)
 
     @cached_property
     def _trainer(self) -> Trainer | None:
-        return Trainer.of(self._survey, self._tree, self.labels)
+        return Trainer.of(self._embedded, self._tree, self.labels)
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
@@ -231,14 +314,14 @@ class Study:
         comparable = self.design.comparable() if self.design and self.levels else np.ones(len(self.levels))
         incomparable = [level for level, fine in zip(self.levels, comparable, strict=False) if not fine]
         notes = wording.notes(self, incomparable, bool(self.labels.categories or self.labels.quantities))
-        mapping = self._survey.atlas.features
+        mapping = self._embedded.cohort_kernel.features
         checks = [*technical.fault_warnings(self.marker_faults), *technical.alignment_note(self.alignment)]
         return (*untested_note(self.labels), *checks, *notes, *([mapping.note] if mapping else []))
 
     @property
-    def method(self) -> str:
-        """A methods paragraph."""
-        return wording.method(self)
+    def methods_paragraph(self) -> str:
+        """What was done, in sentences for a paper."""
+        return wording.methods_paragraph(self)
 
     @cached_property
     def survival(self) -> pd.DataFrame | None:
@@ -252,7 +335,7 @@ class Study:
     @cached_property
     def marker_histograms(self) -> MarkerHistograms:
         """Each marker's histogram in each sample, as analysed."""
-        cells = self._survey.pool.first_cells
+        cells = self._embedded.pool.first_cells
         return MarkerHistograms.of(cells, even_edges(cells))
 
     @cached_property
@@ -260,20 +343,20 @@ class Study:
     def marker_faults(self) -> list[MarkerFault]:
         """The samples in which a stain seems to have failed, or two channels to be swapped."""
         groups = self.labels.groups if self.levels else None
-        return find_marker_faults(self._survey.pool.first_cells, self.names, self.markers, groups)
+        return find_marker_faults(self._embedded.pool.first_cells, self.names, self.markers, groups)
 
     @single_threaded_blas()
     def confounds(self, facts: Mapping[str, Sequence[Any]]) -> list[Confound]:
         """Which facts, such as each sample's date, go with the group, and which markers shift with them."""
         if self.design is None or not self.design.testable:
             return []
-        return find_confounds(self.design, facts, self._survey.pool.first_cells, self.markers, self._rng())
+        return find_confounds(self.design, facts, self._embedded.pool.first_cells, self.markers, self._rng())
 
     def follows_group(self, facts: Mapping[str, Sequence[Any]]) -> list[str]:
         """`confounds`, as warnings."""
         return technical.confound_warnings(self.confounds(facts), self.labels)
 
-    def plot(self, kind: str | None = None, **options: Any) -> Any:
+    def plot(self, kind: str | None = None, **options: Any) -> Figure:
         """A Matplotlib figure; see `ammd.plot.plot_study` for the kinds."""
         from ammd.plot.cohort import plot_study
 
@@ -286,34 +369,42 @@ class Study:
         return np.random.default_rng(self._seed)
 
     @cached_property
-    @single_threaded_blas()
-    def _evidence(self) -> Evidence | None:
-        if self.design is None or not self.design.testable:
-            return None
-        count = self.settings["n_permutations"]
-        return weigh_evidence(self.design, self._survey, self._tree, count, self._rng())
+    def _tree(self) -> Tree:
+        return Tree.of(self._embedded.kernel)
+
+    @cached_property
+    def _search(self) -> Search | None:
+        return self._subsample.search(self.design, self._case, self.settings["n_permutations"])
+
+    def _tested(self) -> Search:
+        if self._search is None:
+            raise InputError(
+                "This needs a test of the groups, and the study has no groups or too few subjects."
+            )
+        return self._search
 
     @cached_property
     @single_threaded_blas()
+    def _evidence(self) -> Evidence | None:
+        return None if self._search is None else weigh_evidence(self._search, self._embedded, self._tree)
+
+    @cached_property
     def _regions(self) -> Regions:
-        if self.design is None or self._evidence is None:
-            return plain_regions(self._survey, self._tree)
-        return tested_regions(
-            self._survey, self._tree, self.design, self._evidence, self._case, bool(self.levels)
-        )
+        return Regions(self._subsample, self._search, self._embedded, self.labels)
+
+    @cached_property
+    def _enrichment(self) -> Enrichment:
+        return Enrichment.fit(self._tested())
 
     @property
     def _noise(self) -> np.ndarray:
-        return noise_squares(self._survey.atlas.weights, self._survey.embeddings)
-
-    def _numbers(self, values: np.ndarray) -> np.ndarray:
-        return (values[:, SHARES] @ self._regions.members.T).argmax(axis=1) + 1
+        return noise_squares(self._embedded.cohort_kernel.weights, self._embedded.embeddings)
 
     @cached_property
     def _witness_weights(self) -> np.ndarray:
         if self.design is None:
             raise InputError("A witness needs groups that can be compared.")
-        matched_means, weights = self._survey.embeddings.matched_means, self._survey.atlas.weights
+        matched_means, weights = self._embedded.embeddings.matched_means, self._embedded.cohort_kernel.weights
         return weights * self.design.slopes(
             matched_means.reshape(len(matched_means), -1), self._case
         ).reshape(weights.shape)

@@ -1,8 +1,7 @@
-"""References merged into a tree, without the labels. Every node is a candidate region."""
+"""References merged into a tree, without the labels, so that the test can pool neighbouring ones."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +10,6 @@ from scipy.cluster.hierarchy import linkage
 from ammd.geometry.references import euclidean_squares
 from ammd.kernel.definition import Kernel
 
-_PLAIN_REGIONS = 12
-_FAR_APART = 1.5  # in standard deviations
 _WINDOWS = (2, 6)  # how many neighbours they reach
 
 
@@ -38,24 +35,3 @@ class Tree:
         reaches = np.sort(gaps, axis=1)[:, np.minimum(_WINDOWS, count - 1)].T[:, :, None]
         windows = np.exp(-2 * gaps / (reaches + 1e-9)).reshape(-1, count)
         return cls(children, members, places, np.vstack([members, np.where(windows > 1e-3, windows, 0)]))
-
-    def cut(self, keeps: Callable[[int], bool] | None = None) -> list[int]:
-        """The highest nodes that are kept whole: by default, a dozen. They share out the references."""
-        count, waiting, kept = self.members.shape[1], [len(self.members) - 1], []
-        while waiting:
-            node = waiting.pop()
-            if node < count or (keeps or self.is_plain)(node):
-                kept.append(node)
-            else:
-                waiting += self.children[node - count].tolist()
-        return kept
-
-    def is_plain(self, node: int) -> bool:
-        """Whether the node is small enough to be a region when nothing in it differs."""
-        return node <= len(self.members) - _PLAIN_REGIONS
-
-    def is_split(self, node: int) -> bool:
-        """Whether some marker sets the node's two halves far apart, so that no one name fits both."""
-        halves = self.members[self.children[node - len(self.places)]]
-        first, second = halves @ self.places / halves.sum(axis=1, keepdims=True)
-        return bool(np.abs(first - second).max() > _FAR_APART)

@@ -10,7 +10,6 @@ import numpy as np
 from scipy import special, stats
 
 from ammd.cohort.design import Design
-from ammd.cohort.grouptest import fixed_statistic
 from ammd.cohort.study import Study
 from ammd.data.shuffle import Seed, generator
 from ammd.errors import InputError
@@ -183,7 +182,7 @@ class _Cohort:
     def _statistic(self) -> tuple[Any, float]:
         """The statistic as a function of contrasts, and its observed value."""
         draws = self.design.relabellings(_RELABELLINGS - 1, self.rng).draws
-        statistic = fixed_statistic(self.design, self.study._survey, self.study._tree, draws)
+        statistic = self.study.fixed_statistic(draws)
         return statistic, float(statistic(self.design.contrasts(draws[:1]))[0])
 
 

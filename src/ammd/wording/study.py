@@ -50,7 +50,7 @@ def notes(study: Study, incomparable: list[object], adjusted: bool) -> Iterator[
         )
 
 
-def method(study: Study) -> str:
+def methods_paragraph(study: Study) -> str:
     settings, test = study.settings, study.test
     text = (
         f"Each of the {len(study.names)} samples was summarised by its cells' mean affinities, plain and "
