@@ -101,6 +101,11 @@ class Study:
         labels, design, position = contrasts.contrast(self.labels, self.design, case, rest)
         return replace(self, labels=labels, design=design, _case=position)
 
+    @property
+    def has_pairs(self) -> bool:
+        """Whether there are several groups, and few enough for `pairs`."""
+        return 3 <= len(self.levels) <= contrasts.MAX_GROUPS_IN_PAIRS
+
     @cached_property
     def pairs(self) -> pd.DataFrame | None:
         """With three groups or more, the test of each pair: case, rest, pvalue and pvalue_adjusted."""
@@ -313,7 +318,7 @@ class Study:
         """What to know before trusting the result."""
         comparable = self.design.comparable() if self.design and self.levels else np.ones(len(self.levels))
         incomparable = [level for level, fine in zip(self.levels, comparable, strict=False) if not fine]
-        notes = wording.notes(self, incomparable, bool(self.labels.categories or self.labels.quantities))
+        notes = wording.notes(self, incomparable)
         mapping = self._embedded.cohort_kernel.features
         checks = [*technical.fault_warnings(self.marker_faults), *technical.alignment_note(self.alignment)]
         return (*untested_note(self.labels), *checks, *notes, *([mapping.note] if mapping else []))

@@ -12,7 +12,7 @@ from ammd.plot.regions import cell_regions, region_levels
 from ammd.plot.style import to_svg
 from ammd.report.page import explorer_data, render
 from ammd.report.strips import share_strips
-from ammd.wording.answer import Answer, group_medians
+from ammd.wording.answer import Answer, group_means
 from ammd.words import group_name
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def study_report(
         figures=figures,
         samples=samples.reset_index().to_dict("records"),
         regions=regions.reset_index().to_dict("records"),
-        medians=group_medians(study).to_dict() if 2 < len(study.levels) <= _MOST_GROUPS else None,
+        medians=group_means(study, study.region_shares).to_dict() if 2 < len(study.levels) <= _MOST_GROUPS else None,
         groups=_groups(study, column),
         strips=share_strips(study),
         flags=flags,

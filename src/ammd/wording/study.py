@@ -2,78 +2,65 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ammd.words import ALPHA, counted
+from ammd.wording.answer import findings, lacks_permutations
+from ammd.wording.prediction import describe_validation
+from ammd.words import ALPHA, joined
 
 if TYPE_CHECKING:
     from ammd.cohort.study import Study
 
 
-def listed(names: Iterable[object], most: int = 8) -> str:
-    texts = list(map(str, names))
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
-
-
-def notes(study: Study, incomparable: list[object], adjusted: bool) -> Iterator[str]:
+def notes(study: Study, incomparable: list[object]) -> Iterator[str]:
     samples, test = study.samples, study.test
-    if "group" in samples and test is None:
+    if study.labels.groups is not None and test is None:
         yield (
             "There is no group p-value: with so few subjects to compare, a difference between the groups "
             "cannot be told from a difference between subjects."
         )
     if odd := list(samples.index[samples["odd"]]):
-        yield f"Unlike every other subject's samples, and worth checking: {listed(odd)}."
+        yield f"Unlike every other subject's samples, and worth checking: {joined(odd)}."
     if test is None:
         return
     if test.smallest_pvalue > ALPHA:
-        few = not test.enumerated and len(test.null_distribution) < 999
-        needed = "permutations" if few else "subjects"
+        needed = "permutations" if lacks_permutations(test) else "subjects"
         yield f"This design cannot give a p-value below {test.smallest_pvalue:.2g}; it needs more {needed}."
     if incomparable:
-        yield f"Not compared, since no other group shares their subjects or batches: {listed(incomparable)}."
-    if not test.informative.all():
+        yield f"Not compared, since no other group shares their subjects or batches: {joined(incomparable)}."
+    if unused := list(samples.index[study.labels.tested & ~test.informative]):
         yield (
             "These samples did not inform the test, having no counterpart in another group with a like "
-            f"batch, number of samples and cell count: {listed(samples.index[~test.informative])}."
-        )
-    if adjusted and study.levels:
-        yield (
-            "The test and the regions are adjusted for the covariates. The classifier is not, "
-            "so its AUC counts whatever they tell about the group."
-        )
-    if (study.regions["pvalue_adjusted"] <= ALPHA).any():
-        yield (
-            "Regions are measured as shares of each sample's cells. When one population grows, the others' "
-            "shares must fall, even if their numbers stay the same."
+            f"batch, number of samples and cell count: {joined(unused)}."
         )
 
 
 def methods_paragraph(study: Study) -> str:
     settings, test = study.settings, study.test
-    text = (
+    sentences = [
         f"Each of the {len(study.names)} samples was summarised by its cells' mean affinities, plain and "
         f"normalised, to {settings['n_references']} reference points in {len(study.markers)} markers. The "
         "references and their local covariances were fitted to pooled cells, without the groups. "
         "Distances are anisotropic-kernel maximum mean discrepancies (Cheng, Cloninger and Coifman, "
         "arXiv:1709.05006), with the sampling noise of each sample subtracted."
-    )
+    ]
     if test is None:
-        return text
+        return sentences[0]
     count = len(test.null_distribution)
-    text += (
-        " The test fused the largest and a soft maximum of moderated t-statistics over a tree of regions, a "
-        "whitened sum of squares, and the largest shift of a marker, "
-        f"under {f'all {count + 1:,}' if test.enumerated else f'{count:,} random'} relabellings. "
-        f"{test.description} The regions' p-values are family-wise, by Westfall and Young's step-down."
-    )
-    if validation := study.validation:
-        text += (
-            f" The AUC is the mean of {counted(validation.n_repeats, 'round')} of {validation.n_folds}-fold "
-            "cross-validation by subject, with the classifier tuned and calibrated inside each fold."
-        )
-    return text
+    permutations = f"all {count + 1:,}" if test.enumerated else f"{count:,} random"
+    sentences += [
+        "Candidate gates, which were thresholds on markers and ellipsoids, were also chosen without the groups. "
+        "The test fused studentised statistics of the affinities, of the gates' shares of cells (as arcsines "
+        f"of their roots) and of the markers' means within populations, under {permutations} permutations.",
+        test.description,
+        "The p-values of regions and of states are family-wise, by Westfall and Young's largest statistic, "
+        "and their intervals are simultaneous. The border of each significant region was then refined. "
+        "A sample's share is the count of its cells in the gate, and a group's is the mean over its subjects.",
+    ]
+    if study.validation:
+        sentences.append(describe_validation(study.validation))
+    return " ".join(sentences)
 
 
 def summary(study: Study) -> str:
@@ -81,17 +68,10 @@ def summary(study: Study) -> str:
         f"{len(study.names)} samples, {len(study.markers)} markers, clusters: {study.network.clusters.max()}"
     ]
     if test := study.test:
-        rest = listed(level for level in study.levels if level != study.case)
-        contrast = f"{study.case} against {rest}" if study.levels else "Continuous outcome"
-        lines.append(
-            f"{contrast}: p = {test.pvalue:.3g}"
-            f"{'' if test.exact else ' (approximate)'}, effect size {test.effect_size:.2f}"
-        )
+        approximate = "" if test.exact else " (approximate)"
+        case, rest = study.sides
+        lines.append(f"{case} against {rest}: p = {test.pvalue:.3g}{approximate}, effect size {test.effect_size:.2f}")
         lines.append(test.description)
-        found = study.regions[study.regions["pvalue_adjusted"] <= ALPHA]
-        for number, row in found.head(5).iterrows():
-            lines.append(
-                f"  region {number}, {row['name']}: {row['direction']}, x{row['fold_change']:.3g}, "
-                f"adjusted p = {row['pvalue_adjusted']:.3g}"
-            )
+        if test.pvalue <= ALPHA:
+            lines += [f"  - {finding}" for finding in findings(study)]
     return "\n".join([*lines, *study.notes])

@@ -58,13 +58,8 @@ class Analysis:
     @cached_property
     def answer(self) -> Answer:
         """The result in plain words."""
-        answer = study_answer(
-            self.study,
-            column=self._group_column,
-            unused=flags.possible_groups(self.cohort),
-            confounded=False,
-            suspect=self.suspect_regions,
-        )
+        unused = flags.possible_groups(self.cohort)
+        answer = study_answer(self.study, unused=unused, suspect=self.suspect_regions)
         answer = replace(answer, notes=[note for note in answer.notes if note not in self.flags])
         return technical.led_by_confounds(answer, self.confounds, self.study.labels)
 
