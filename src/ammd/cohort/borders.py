@@ -1,7 +1,7 @@
 """Where a region's border lies. Many overlapping gates show one change, and their evidence is nearly equal.
 
 The best of them changes with the seed. So they vote, each with a weight that grows with its evidence, and
-the region is the gate that overlaps most with the rest. Nothing here bears on whether a region is significant.
+the region is the gate that overlaps most with the rest. Nothing here decides what is significant.
 """
 
 from __future__ import annotations

@@ -42,7 +42,7 @@ class Balls(NamedTuple):
 class Candidates:
     """A gate is a row of four numbers, its sides, and holds the cells that all four hold.
 
-    Sides are numbered as in `GateGrid`. Then comes `everything`, which fills up short rows, and then the balls.
+    Sides are numbered as in `GateGrid`. Then come `everything`, which fills up short rows, and the balls.
     """
 
     cells: Sequence[np.ndarray]  # each sample's first cells

@@ -151,7 +151,7 @@ class _Test:
 
 
 def _diluted(types: CellTypes, tally: np.ndarray, test: _Test, search: Search) -> np.ndarray:
-    """Which significant types change only as the bulk does: the half of the patterns with the middling change."""
+    """Which significant types change only as the bulk does: the patterns with a middling change."""
     design, totals = search.full_design, tally.sum(axis=1, keepdims=True)
     changes = search.weights @ np.log((tally + 0.5) / (totals + 1))
     # One large type that changes must not outvote several small ones that do not.

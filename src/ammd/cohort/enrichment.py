@@ -17,7 +17,7 @@ _TILE = 8192
 
 
 class Enrichment(NamedTuple):
-    """The cases' density less the rest's, over the pooled density, is a sum of the regions' soft memberships."""
+    """The cases' density less the rest's, over the pooled density, is linear in the regions' soft borders."""
 
     regions: Sequence[Vote | Fade]
     coefficients: np.ndarray

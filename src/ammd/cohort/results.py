@@ -57,7 +57,7 @@ class Cells:
 
 @dataclass(frozen=True, eq=False)
 class Gate:
-    """The rule of a region. `shape` is in the clouds' values, with columns in the order of the study's markers."""
+    """The rule of a region. `shape` is in the clouds' values, with columns in the study's order."""
 
     shape: Shape
     markers: tuple[str, ...]  # those of a box, or those that set an ellipsoid apart; the most telling first

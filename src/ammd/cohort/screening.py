@@ -65,7 +65,7 @@ class ShareModel:
         return np.interp(log_shares, self.log_shares, self.variances)
 
     def statistic(self, counts: np.ndarray, totals: np.ndarray) -> Statistic:
-        """What is tested. No gate is credited with less variance than is usual, and none with less than its own."""
+        """What is tested. A gate's variance is its own or the usual one, whichever is larger."""
         return self.design.statistic(angles(counts, totals), floor=self.usual(counts, totals))
 
     def ranking(self, counts: np.ndarray, totals: np.ndarray) -> Statistic:

@@ -256,7 +256,7 @@ class Search:
         return max(options, key=lambda border: border.score)
 
     def _lead_by_group(self, start: _Start) -> Judge:
-        """Among several groups, the border is drawn for the one that stands out most, which may not be the case."""
+        """Among several groups, the border is drawn for the one that stands out most, case or not."""
         if self.design.rank == 1:
             return start.judge
         values = angles(*start.judge.gate_tallies(start.gates[[start.chosen]]))[:, 0]

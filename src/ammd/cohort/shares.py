@@ -74,7 +74,7 @@ def ratio(high: np.ndarray, low: np.ndarray) -> np.ndarray:
 
 def widened(high: np.ndarray, low: np.ndarray, margins: np.ndarray) -> np.ndarray:
     """The ratio of two shares whose angles are moved further apart by the margin."""
-    moved = np.arcsin(np.sqrt([high, low])) + [margins / 2, -margins / 2]
+    moved = np.arcsin(np.sqrt([high, low])) + np.outer([0.5, -0.5], margins)
     return ratio(*np.square(np.sin(moved.clip(0, np.pi / 2))))
 
 

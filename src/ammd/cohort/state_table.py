@@ -102,7 +102,7 @@ def _distinct(family: StateFamily, statistics: np.ndarray, critical: float) -> l
 def _moves_cells(search: Search, members: np.ndarray, column: int) -> bool:
     """Whether the population loses cells on one side of the marker's median as it gains them on the other.
 
-    A mean also shifts when one part of a population merely grows, and then the other part keeps pace with the bulk.
+    A mean also shifts when one part of a population merely grows. Then the other keeps pace with the bulk.
     """
     candidates, members = search.candidates, members & search.cells
     values = candidates.places[:, column]

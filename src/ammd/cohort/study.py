@@ -169,7 +169,7 @@ class Study:
 
     @single_threaded_blas()
     def fixed_statistic(self, draws: np.ndarray) -> OfContrasts:
-        """The test's statistic as a function of the design's contrasts, standardised over these relabellings."""
+        """The test's statistic for any of the design's contrasts, standardised over these relabellings."""
         return fixed_statistic(self._tested(), self._embedded, self._tree, draws)
 
     @property
@@ -181,7 +181,7 @@ class Study:
     @property
     @single_threaded_blas()
     def regions(self) -> pd.DataFrame:
-        """A row for each region, strongest first. Regions are gates: they may overlap, and leave cells out."""
+        """A row for each region, strongest first. Regions may overlap, and leave cells out."""
         return self._regions.table
 
     @property
@@ -245,7 +245,7 @@ class Study:
 
     @single_threaded_blas()
     def enrichment(self, points: Points) -> np.ndarray:
-        """At each point, log2 of the cases' density over the rest's, shrunk toward 0 where evidence is weak."""
+        """At each point, log2 of the cases' density over the rest's, shrunk toward 0."""
         return np.concatenate(
             list(map(self._enrichment, self._embedded.cohort_kernel.match(points).chunks()))
         )
@@ -307,7 +307,9 @@ class Study:
         if self._trainer is None:
             return None
         regions = self._regions
-        return self._trainer.model(regions.gate_set, list(regions.table["name"]), regions.shares, self.alignment)
+        return self._trainer.model(
+            regions.gate_set, list(regions.table["name"]), regions.shares, self.alignment
+        )
 
     @cached_property
     def _trainer(self) -> Trainer | None:

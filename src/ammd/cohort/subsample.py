@@ -111,7 +111,7 @@ class Subsample:
 
 @dataclass(eq=False)
 class Subsampler:
-    """Takes part in the cohort's one pass, so that large clouds need not be read again to count the regions."""
+    """Takes part in the cohort's one pass, so that large clouds are not read again to count the regions."""
 
     clouds: Sequence[Cloud]
     counts: np.ndarray

@@ -1,4 +1,4 @@
-"""Moving a ball to where a signal on the points is concentrated, so that different starts end in one place."""
+"""Moving a ball to where a signal on the points is highest, so that different starts end in one place."""
 
 from typing import NamedTuple
 

@@ -50,7 +50,7 @@ class Answer:
 
 
 def study_answer(study: Study, *, unused: Sequence[str] = (), suspect: Collection[int] = ()) -> Answer:
-    """`unused` are the sheet's columns that could be groups, and `suspect` the regions that may be artefacts."""
+    """`unused` are the sheet's columns that could be groups; `suspect` regions may be artefacts."""
     test, design = study.test, study.design
     if test is None or design is None:
         return replace(_untested(study, unused), notes=study.notes)
@@ -74,7 +74,9 @@ def findings(study: Study, suspect: Collection[int] = ()) -> list[Finding]:
     found = list(_state_findings(study, design))
     for number, row in _undiluted(study.regions).head(_MOST_REGIONS).iterrows():
         change = f"{_change(study, design, row, study.region_shares[number])} Gate: {row['gate']}."
-        found.append(Finding(number, row["name"], f"{change} May be an artefact." if number in suspect else change))
+        found.append(
+            Finding(number, row["name"], f"{change} May be an artefact." if number in suspect else change)
+        )
     if (populations := study.populations) is not None and (shares := study.population_shares) is not None:
         for name, row in _undiluted(populations).head(_MOST_TYPES).iterrows():
             found.append(Finding(0, name, _change(study, design, row, shares[name])))
@@ -129,7 +131,7 @@ def _not_found(study: Study, test: GroupTest, absent: str) -> Answer:
 
 
 def lacks_permutations(test: GroupTest) -> bool:
-    """Whether it is the number of permutations, and not the design, that keeps the p-value from being smaller."""
+    """Whether it is the number of permutations, and not the design, that limits the p-value."""
     return not test.enumerated and test.smallest_pvalue * (len(test.null_distribution) + 1) < 1.5
 
 
@@ -151,8 +153,9 @@ def _pairs(study: Study) -> str:
     found = pairs[pairs["pvalue_adjusted"] <= ALPHA].sort_values("pvalue_adjusted", kind="stable")
     if found.empty:
         return "No two groups differ significantly by themselves."
+    column = study.labels.name
     named = [
-        f"{group_name(case, study.labels.name)} from {group_name(rest, study.labels.name)} ({_adjusted(pvalue)})"
+        f"{group_name(case, column)} from {group_name(rest, column)} ({_adjusted(pvalue)})"
         for case, rest, pvalue in found[["case", "rest", "pvalue_adjusted"]].itertuples(index=False)
     ]
     return f"Taken in pairs, these differ: {joined(named, _MOST_PAIRS)}."
@@ -168,7 +171,9 @@ def _where(study: Study) -> str:
     if count == 0:
         sentences.append("No single region of cells is significant by itself.")
     else:
-        sentences.append(f"{counted(count, 'distinct region')} of cells {'differs' if count == 1 else 'differ'}.")
+        sentences.append(
+            f"{counted(count, 'distinct region')} of cells {'differs' if count == 1 else 'differ'}."
+        )
     return " ".join(sentences)
 
 
@@ -192,16 +197,19 @@ def _state_findings(study: Study, design: Design) -> Iterator[Finding]:
     labels, (case, rest) = dict(zip(study.markers, study.marker_labels, strict=True)), study.sides
     for _, row in found.drop_duplicates("marker").head(_MOST_STATES).iterrows():
         name = f"{labels[row['marker']]} {'rises' if row['shift'] > 0 else 'falls'} in {row['population']}"
-        sure = f"95% interval {row['shift_low']:.2g} to {row['shift_high']:.2g}; {_adjusted(row['pvalue_adjusted'])}"
+        adjusted = _adjusted(row["pvalue_adjusted"])
+        sure = f"95% interval {row['shift_low']:.2g} to {row['shift_high']:.2g}; {adjusted}"
         if design.kind == "groups" and design.rank > 1 and row["shift_low"] < 0 < row["shift_high"]:
             name = f"{labels[row['marker']]} shifts in {row['population']}"
-            yield Finding(0, name, f"its mean differs among the groups ({_adjusted(row['pvalue_adjusted'])}).")
+            yield Finding(0, name, f"its mean differs among the groups ({adjusted}).")
         elif design.kind == "groups":
             yield Finding(0, name, f"its mean is {row['shift']:+.2g} in {case} against {rest} ({sure}).")
         elif design.kind == "interaction":
             yield Finding(0, name, f"its change is {row['shift']:+.2g} with {case} against {rest} ({sure}).")
         else:
-            yield Finding(0, name, f"its mean moves by {row['shift']:+.2g} for each s.d. toward {case} ({sure}).")
+            yield Finding(
+                0, name, f"its mean moves by {row['shift']:+.2g} for each s.d. toward {case} ({sure})."
+            )
 
 
 def _spread_findings(study: Study) -> Iterator[Finding]:
@@ -250,7 +258,11 @@ def _change(study: Study, design: Design, row: pd.Series, shares: pd.Series) -> 
 
 def _interval(row: pd.Series, name: str) -> str:
     low, high = row[f"{name}_low"], row[f"{name}_high"]
-    return f"95% interval from {_ratio(low)}" if np.isinf(high) else f"95% interval {_ratio(low)} to {_ratio(high)}"
+    return (
+        f"95% interval from {_ratio(low)}"
+        if np.isinf(high)
+        else f"95% interval {_ratio(low)} to {_ratio(high)}"
+    )
 
 
 def _ratio(value: float) -> str:

@@ -50,13 +50,13 @@ def methods_paragraph(study: Study) -> str:
     count = len(test.null_distribution)
     permutations = f"all {count + 1:,}" if test.enumerated else f"{count:,} random"
     sentences += [
-        "Candidate gates, which were thresholds on markers and ellipsoids, were also chosen without the groups. "
+        "Candidate gates (thresholds on markers, and ellipsoids) were also chosen without the groups. "
         "The test fused studentised statistics of the affinities, of the gates' shares of cells (as arcsines "
         f"of their roots) and of the markers' means within populations, under {permutations} permutations.",
         test.description,
         "The p-values of regions and of states are family-wise, by Westfall and Young's largest statistic, "
         "and their intervals are simultaneous. The border of each significant region was then refined. "
-        "A sample's share is the count of its cells in the gate, and a group's is the mean over its subjects.",
+        "A sample's share is counted in the gate, and a group's is the mean over its subjects.",
     ]
     if study.validation:
         sentences.append(describe_validation(study.validation))
@@ -70,7 +70,9 @@ def summary(study: Study) -> str:
     if test := study.test:
         approximate = "" if test.exact else " (approximate)"
         case, rest = study.sides
-        lines.append(f"{case} against {rest}: p = {test.pvalue:.3g}{approximate}, effect size {test.effect_size:.2f}")
+        lines.append(
+            f"{case} against {rest}: p = {test.pvalue:.3g}{approximate}, effect size {test.effect_size:.2f}"
+        )
         lines.append(test.description)
         if test.pvalue <= ALPHA:
             lines += [f"  - {finding}" for finding in findings(study)]
