@@ -78,8 +78,12 @@ def compare(
         _design(metavar="RULE", help="Align by these samples: a yes-or-no column, or 'type == bridge'."),
     ] = None,
     covariate: Annotated[list[str] | None, _design(help="Column to adjust for. Repeatable.")] = None,
+    cell_types: Annotated[
+        list[str] | None,
+        _design(metavar="SOURCE", help="Your cell types: a column, a Gating-ML or .wsp file, or 'none'."),
+    ] = None,
     copies: Annotated[
-        bool, Option("--copies", help="Also write copies of the files, with each cell's witness and region.")
+        bool, Option("--copies", help="Also write copies of the files, with each cell's results.")
     ] = False,
     references: Annotated[
         int | None, Option(min=2, metavar="N", help="Reference points to use.", show_default=False)
@@ -115,6 +119,7 @@ def compare(
             align=not no_align,
             reference_samples=_one("--reference-samples", reference_samples),
             covariates=covariate,
+            cell_types=cell_types or None,
             out=out,
             copies=copies,
             n_references=references,

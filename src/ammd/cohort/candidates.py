@@ -131,7 +131,7 @@ class Candidates:
         centres = np.vstack([self.standardise(self.references), places[:n_cells]])
         squares = np.sort(_squared_distances(centres, places), axis=1)
         owners, ranks = [], []
-        for owner in range(len(centres)):
+        for owner in range(len(centres) if places.shape[1] > 1 else 0):  # in one column, a ball is a box
             shares = _REFERENCE_BALLS if owner < len(self.references) else _CELL_BALLS
             own = sorted({int(share * len(places)) for share in shares} - {0, 1})
             owners += [owner] * len(own)

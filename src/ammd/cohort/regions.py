@@ -99,6 +99,20 @@ class Regions:
         return state_table(search, family, maxima, self.embedded.markers, self._describe)
 
     @cached_property
+    def state_gates(self) -> dict[str, Gate]:
+        if self.search is None or self.states is None or self.subsample.types is not None:
+            return {}
+        family, positions = (
+            self.search.states,
+            self.states.groupby("population", sort=False)["position"].first(),
+        )
+        return {
+            name: self._gate(box, self._profile(family.members[position]))
+            for name, position in positions.items()
+            if isinstance(box := family.populations[position], Box)
+        }
+
+    @cached_property
     def variability(self) -> pd.DataFrame | None:
         """The few gates whose share differs most in how much it varies among a group's subjects."""
         if (search := self.search) is None or not search.tested.n_boxes:

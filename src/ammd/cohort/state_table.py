@@ -29,7 +29,7 @@ _MOST_POPULATIONS = 10
 _SAME_POPULATION = 0.3  # as a Jaccard index
 _SECOND_SIDE_COST = 0.85  # one marker names a population better than two
 _MOST_CHECKED = 60
-_LEAST_BALANCE, _LEAST_STATISTIC = 0.25, 2.0
+_LEAST_BALANCE, _LEAST_STATISTIC = 0.45, 2.5
 
 Describe = Callable[
     [Box | str, np.ndarray], tuple[str, str]
@@ -39,10 +39,10 @@ Describe = Callable[
 def state_table(
     search: Search, family: StateFamily, maxima: Maxima, markers: tuple[str, ...], describe: Describe
 ) -> pd.DataFrame:
-    """Strongest first, with each row's `statistic` too. Shifts are in the units of the columns."""
+    """Strongest first, with each row's `statistic` and its population's `position` in the family."""
     design, candidates = search.design, search.candidates
     if not family.tested.any():
-        return pd.DataFrame(columns=[*COLUMNS, "statistic"])
+        return pd.DataFrame(columns=[*COLUMNS, "statistic", "position"])
     statistics, floors = np.zeros((2, *family.tested.shape))
     statistics[family.tested], floors[family.tested] = family.statistic(search.observed)[0], family.floors
     shown = _distinct(family, statistics, maxima.critical)
@@ -72,6 +72,7 @@ def state_table(
         "pvalue_adjusted": maxima.pvalues(strengths),
         "by_abundance": by_abundance,
         "statistic": strengths,
+        "position": np.array(shown)[rows],
     }
     return pd.DataFrame(table).iloc[order].reset_index(drop=True)
 

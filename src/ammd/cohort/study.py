@@ -28,6 +28,7 @@ from ammd.cohort.regions import Regions
 from ammd.cohort.results import Cells, Gate, GroupTest, Network
 from ammd.cohort.search import Search
 from ammd.cohort.stains import MarkerFault, find_marker_faults
+from ammd.cohort.state_table import COLUMNS as STATE_COLUMNS
 from ammd.cohort.subsample import Subsample
 from ammd.cohort.survival import curves_by_risk
 from ammd.cohort.training import Trainer
@@ -207,7 +208,13 @@ class Study:
     def states(self) -> pd.DataFrame | None:
         """How each marker shifts within each of a few populations, strongest first. None without a test."""
         states = self._regions.states
-        return None if states is None else states.drop(columns="statistic")
+        return None if states is None else states[list(STATE_COLUMNS)]
+
+    @property
+    @single_threaded_blas()
+    def state_gates(self) -> dict[str, Gate]:
+        """The rule of each population in `states`, by its name. The user's own types have none."""
+        return self._regions.state_gates
 
     @cached_property
     @single_threaded_blas()

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 NOT_SHOWN = "That does not show that there is none: a small one may need more {}."
 
-_MOST_REGIONS, _MOST_STATES, _MOST_TYPES, _MOST_PAIRS = 3, 4, 3, 4
-_FEW_MARKERS = 3
+_MOST_REGIONS, _MOST_STATES, _MOST_TYPES, _MOST_PAIRS = 3, 3, 3, 4
+_FEW_MARKERS, _MOST_GENES = 3, 6
 
 
 class Finding(NamedTuple):
@@ -49,7 +49,13 @@ class Answer:
         return "\n".join(filter(None, [self.headline, self.lead, *findings, self.closing, *self.notes]))
 
 
-def study_answer(study: Study, *, unused: Sequence[str] = (), suspect: Collection[int] = ()) -> Answer:
+def study_answer(
+    study: Study,
+    *,
+    unused: Sequence[str] = (),
+    suspect: Collection[int] = (),
+    genes: pd.DataFrame | None = None,
+) -> Answer:
     """`unused` are the sheet's columns that could be groups; `suspect` regions may be artefacts."""
     test, design = study.test, study.design
     if test is None or design is None:
@@ -61,22 +67,24 @@ def study_answer(study: Study, *, unused: Sequence[str] = (), suspect: Collectio
         "found",
         f"{found} ({p_equals(test.pvalue)}).",
         " ".join(filter(None, [_strength(test), _pairs(study), _where(study)])),
-        findings(study, suspect),
+        findings(study, suspect, genes),
         _classifier(study),
         study.notes,
     )
 
 
-def findings(study: Study, suspect: Collection[int] = ()) -> list[Finding]:
+def findings(study: Study, suspect: Collection[int] = (), genes: pd.DataFrame | None = None) -> list[Finding]:
     """The changes that are significant, and that no other change explains."""
     if (design := study.design) is None or study.test is None:
         return []
     found = list(_state_findings(study, design))
     for number, row in _undiluted(study.regions).head(_MOST_REGIONS).iterrows():
-        change = f"{_change(study, design, row, study.region_shares[number])} Gate: {row['gate']}."
-        found.append(
-            Finding(number, row["name"], f"{change} May be an artefact." if number in suspect else change)
-        )
+        sentences = [_change(study, design, row, study.region_shares[number]), f"Gate: {row['gate']}."]
+        if genes is not None:
+            sentences += _genes(genes[genes["region"] == number])
+        if number in suspect:
+            sentences.append("May be an artefact.")
+        found.append(Finding(number, row["name"], " ".join(sentences)))
     if (populations := study.populations) is not None and (shares := study.population_shares) is not None:
         for name, row in _undiluted(populations).head(_MOST_TYPES).iterrows():
             found.append(Finding(0, name, _change(study, design, row, shares[name])))
@@ -210,6 +218,17 @@ def _state_findings(study: Study, design: Design) -> Iterator[Finding]:
             yield Finding(
                 0, name, f"its mean moves by {row['shift']:+.2g} for each s.d. toward {case} ({sure})."
             )
+
+
+def _genes(genes: pd.DataFrame) -> list[str]:
+    """Those that change in the region's surroundings, or else those that mark it."""
+    if genes.empty:
+        return []
+    kind = genes["kind"].iloc[0]
+    names = joined(genes.loc[genes["kind"] == kind, "gene"].head(_MOST_GENES))
+    return [
+        f"Genes that differ most there: {names}." if kind == "change" else f"Genes that mark it: {names}."
+    ]
 
 
 def _spread_findings(study: Study) -> Iterator[Finding]:

@@ -33,7 +33,7 @@ class Profile(NamedTuple):
 def telling_columns(profile: Profile, box: Box | None = None) -> list[int]:
     """The gate's own markers, and then those that stand out most."""
     levels = profile.levels
-    gated = [] if box is None else [column for column in box.columns if abs(levels[column]) > _GATED_LEVEL]
+    gated = [] if box is None else list(box.columns)
     # What a population has says more than what it lacks.
     strengths = np.where(levels > 0, levels, -0.75 * levels)
     others = [column for column in np.argsort(-strengths, kind="stable").tolist() if column not in gated]
@@ -70,13 +70,15 @@ def ellipsoid_text(centre: Sequence[str], n_markers: int) -> str:
 
 
 def _level(profile: Profile, column: int, box: Box | None) -> str:
-    if box is not None and column in box.columns:
-        _, low, high = box.sides()[box.columns.index(column)]
-        if np.isinf(low) or np.isinf(high):
-            return "low" if np.isinf(low) else "high"
-        if abs(profile.levels[column]) < _NAMED_LEVEL:
-            return "mid"
-    return "high" if profile.levels[column] > 0 else "low"
+    level, place = profile.levels[column], profile.places[column]
+    if box is None or column not in box.columns:
+        return "high" if level > 0 else "low"
+    _, low, high = box.sides()[box.columns.index(column)]
+    if np.isfinite(low) and np.isfinite(high) and abs(level) < _NAMED_LEVEL:
+        return "mid"
+    if np.isfinite(low) and (level > _GATED_LEVEL or place > _POSITIVE):
+        return "high"
+    return "low" if np.isfinite(high) and (level < -_GATED_LEVEL or place < _NEGATIVE) else "mid"
 
 
 def _lineage(profile: Profile, markers: Sequence[str]) -> str:

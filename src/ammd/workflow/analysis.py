@@ -18,8 +18,11 @@ from ammd.io.model import MODEL_NAME
 from ammd.io.outputs import csv_text, json_text, results_folder
 from ammd.wording import technical
 from ammd.wording.answer import Answer, study_answer
+from ammd.words import ALPHA
 from ammd.workflow import flags
 from ammd.workflow.copies import write_copies
+from ammd.workflow.gatingml import GATES_NAME, gating_files
+from ammd.workflow.genes import gene_table
 from ammd.workflow.model import save_model
 
 if TYPE_CHECKING:
@@ -28,8 +31,32 @@ if TYPE_CHECKING:
     from ammd.cohort.study import Study
     from ammd.io import Cohort
 
+_TABLES = (
+    "samples",
+    "regions",
+    "region_shares",
+    "region_profiles",
+    "markers",
+    "states",
+    "slices",
+    "populations",
+    "population_shares",
+    "genes",
+    "variability",
+    "pairs",
+    "survival",
+    "alignment",
+)
+
 REPORT_NAME = "report.html"
-MAIN_FILES = (REPORT_NAME, "summary.json", "distances.csv", MODEL_NAME)
+MAIN_FILES = (
+    REPORT_NAME,
+    "summary.json",
+    "distances.csv",
+    MODEL_NAME,
+    GATES_NAME,
+    *(f"tables/{name}.csv" for name in _TABLES),
+)
 
 _WITNESS_TOP = 1000
 
@@ -59,7 +86,7 @@ class Analysis:
     def answer(self) -> Answer:
         """The result in plain words."""
         unused = flags.possible_groups(self.cohort)
-        answer = study_answer(self.study, unused=unused, suspect=self.suspect_regions)
+        answer = study_answer(self.study, unused=unused, suspect=self.suspect_regions, genes=self.genes)
         answer = replace(answer, notes=[note for note in answer.notes if note not in self.flags])
         return technical.led_by_confounds(answer, self.confounds, self.study.labels)
 
@@ -98,10 +125,14 @@ class Analysis:
         table[["map_1", "map_2"]] = study.network.coordinates
         if study.test:
             table["informative"], table["cells_tested"] = study.test.informative, study.test.cells_used
-        if study.validation and study.validation.probabilities is not None:
-            for group, values in study.validation.probabilities.items():
-                table[f"probability_{group}"] = values.to_numpy()
-        table["warnings"] = [" ".join(cloud.quality().warnings) for cloud in clouds]
+        if (validation := study.validation) is not None and validation.probabilities is not None:
+            table = table.join(validation.probabilities.add_prefix("probability_"))
+        elif validation is not None:
+            table["held_out_prediction"] = validation.predictions
+        warnings = {cloud.name: list(cloud.quality().warnings) for cloud in clouds}
+        for fault in study.marker_faults:
+            warnings[fault.sample].append(technical.fault_warning(fault))
+        table["warnings"] = [" ".join(own) for own in warnings.values()]
         return table
 
     @cached_property
@@ -109,6 +140,15 @@ class Analysis:
         """The study's regions, with how each stands out on a viability, DNA or bead channel, if it does."""
         regions = self.study.regions
         return regions.assign(suspect=[self.suspect_regions.get(region, "") for region in regions.index])
+
+    @cached_property
+    def genes(self) -> pd.DataFrame | None:
+        """The genes behind the leading regions, where the columns are components of an AnnData."""
+        return gene_table(self.study, self.cohort.clouds, np.random.default_rng(self.seed or 0))
+
+    def gating_ml(self) -> dict[str, str]:
+        """The regions as Gating-ML, by file name: one for each set of detectors and aligned batch."""
+        return gating_files(self.study, self.cohort.clouds)
 
     def summary(self) -> dict[str, Any]:
         """What `summary.json` holds."""
@@ -121,7 +161,8 @@ class Analysis:
             "statistic": study.statistic,
             **{name: getattr(test, name, None) for name in ("smallest_pvalue", "exact", "effect_size")},
             "auc": study.auc,
-            "auc_batches_held_out": study.batch_validation and study.batch_validation.auc,
+            "auc_interval": None if study.validation is None else list(study.validation.auc_interval),
+            "auc_batches_held_out": None if study.batch_validation is None else study.batch_validation.auc,
             "n_samples": len(study.names),
             "n_cells": int(study.samples["n_cells"].sum()),
             "n_clusters": int(study.network.clusters.max()),
@@ -130,11 +171,16 @@ class Analysis:
             "markers": list(study.markers),
             "top_markers": list(study.top_markers),
             "regions": self.regions.reset_index().to_dict("records"),
+            "states": _significant(study.states),
+            "populations": None
+            if study.populations is None
+            else study.populations.reset_index().to_dict("records"),
+            "detectable_fold_change": study.detectable_fold_change,
             "odd_samples": list(study.samples.index[study.samples["odd"]]),
             "flags": self.flags,
             "notes": [*self.cohort.notes, *study.notes],
             "settings": self._settings(),
-            "panel": self.cohort.panel.to_dict(),
+            "panel": self.cohort.panel.to_dict(fitted=False),
         }
 
     def _settings(self) -> dict[str, Any]:
@@ -152,37 +198,68 @@ class Analysis:
     def annotate(self, adata: Any) -> None:
         """Put the results into the AnnData that was compared, in place.
 
-        `obs` gets `ammd_region`, `ammd_region_name` and, with groups, `ammd_witness`, scaled to lie within
-        about 1,000 of 0. `obsm["ammd_map"]` gets the place of each cell's sample on the map, and
-        `uns["ammd"]` the p-value and the tables. Cells are found by name, so `adata` may have been sorted
-        or cut since.
+        `obs` gets `ammd_region` and `ammd_region_name`, missing for a cell in no region. With groups
+        it also gets `ammd_enrichment`, and `ammd_witness`, scaled to lie within about 1,000 of 0.
+        `obsm["ammd_map"]` gets the place of each cell's sample on the map, and `uns["ammd"]` the p-value and
+        the tables. Cells are found by name, so `adata` may have been sorted or cut since.
         """
-        clouds, study = self.cohort.clouds, self.study
-        annotate_anndata(adata, clouds, self._cell_results, uns=self._unstructured())
-        adata.obs["ammd_region_name"] = adata.obs["ammd_region"].map(study.regions["name"]).astype("category")
-        adata.obs["ammd_region"] = pd.Categorical(
-            adata.obs["ammd_region"].where(lambda n: n > 0), study.regions.index
+        study = self.study
+        annotate_anndata(
+            adata,
+            self.cohort.clouds,
+            self._cell_results,
+            uns=self._unstructured(),
+            per_sample={"map": study.network.coordinates},
+            align=study.alignment.cells if study.alignment else None,
         )
-        known = clouds[0].source.whole.obs_names  # type: ignore[attr-defined]
-        places = np.full((len(known), 2), np.nan)
-        for cloud, place in zip(clouds, study.network.coordinates, strict=True):
-            places[cloud.source.positions(slice(0, cloud.source.n_events))] = place
-        adata.obsm["ammd_map"] = pd.DataFrame(places, known).reindex(adata.obs_names).to_numpy()
+        codes = adata.obs["ammd_region"].to_numpy() - 1
+        adata.obs["ammd_region"] = pd.Categorical.from_codes(codes, list(study.regions.index))
+        adata.obs["ammd_region_name"] = pd.Categorical.from_codes(codes, list(study.regions["name"]))
 
     def _cell_results(self, cells: np.ndarray) -> dict[str, np.ndarray]:
-        study = self.study
-        regions = {"region": study.region_of(cells)}
-        if (usual := study.cells.witness) is None:
-            return regions
-        # The witness's own values are tiny, and would fall in one bin of a cytometry program's axis.
-        return {"witness": study.witness(cells) * (_WITNESS_TOP / (np.abs(usual).max() or 1))} | regions
+        study, results = self.study, {}
+        if (usual := study.cells.witness) is not None:
+            # The witness's own values are tiny, and would fall in one bin of a cytometry program's axis.
+            results["witness"] = study.witness(cells) * (_WITNESS_TOP / (np.abs(usual).max() or 1))
+        results["region"] = study.region_of(cells)
+        if study.test is not None:
+            results["enrichment"] = study.enrichment(cells)
+        return results
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        """Those of `_TABLES` that this study has. An index with a name is a column of the table."""
+        study, ranking, type_shares = self.study, self.study.marker_ranking, self.study.population_shares
+        tables = {
+            "samples": self.samples,
+            "regions": self.regions,
+            "region_shares": study.region_shares.rename_axis("sample").add_prefix("region_"),
+            "region_profiles": study.region_profiles,
+            "markers": None if ranking is None else ranking.rename_axis("marker").to_frame("share"),
+            "states": study.states,
+            "slices": study.slices,
+            "populations": study.populations,
+            "population_shares": None if type_shares is None else type_shares.rename_axis("sample"),
+            "genes": self.genes,
+            "variability": study.variability,
+            "pairs": study.pairs if study.has_pairs else None,
+            "survival": study.survival,
+            "alignment": None if study.alignment is None else study.alignment.table,
+        }
+        return {name: table for name, table in tables.items() if table is not None}
 
     def _unstructured(self) -> dict[str, Any]:
         summary = self.summary()
         kept = ("version", "answer", "pvalue", "auc", "case", "markers", "top_markers", "flags")
         # HDF5 takes a slash in a column's name for a path.
         samples = self.samples.rename(columns=lambda name: name.replace("/", "_"))
-        return {name: summary[name] for name in kept if summary[name] not in (None, [])} | {
+        further = {"states": self.study.states, "populations": self.study.populations, "genes": self.genes}
+        return {
+            **{name: summary[name] for name in kept if summary[name] not in (None, [])},
+            **{
+                name: table.rename(index=str)
+                for name, table in further.items()
+                if table is not None and len(table)
+            },
             "samples": samples,
             "regions": self.regions.rename(index=str),
             "distances": np.asarray(self.study.distances),
@@ -193,7 +270,7 @@ class Analysis:
         """Write the report, the summary, the tables, the figures and the model, all of them or none.
 
         They replace ammd's earlier results in `folder`; no other file is touched. With `copies`, each input
-        file is also copied, with every cell's witness and region added.
+        file is also copied, with every cell's region, enrichment and witness added.
         """
         with destination(Path(folder), self.source, self.cohort) as empty:
             self.write(empty, copies=copies)
@@ -214,21 +291,22 @@ class Analysis:
             simulated=self.simulated,
             progress=progress,
         )
-        tables = {
-            "distances": study.distances.rename_axis("sample"),
-            "tables/samples": self.samples,
-            "tables/regions": self.regions,
-            "tables/region_shares": study.region_shares.rename_axis("sample").add_prefix("region_"),
-            "tables/region_profiles": study.region_profiles.rename_axis("region"),
-        }
-        if study.marker_ranking is not None:
-            tables["tables/markers"] = study.marker_ranking.rename_axis("marker").to_frame("share")
         files = {REPORT_NAME: page, "summary.json": json_text(self.summary()) + "\n"}
-        files |= {f"{name}.csv": csv_text(table, index=True) for name, table in tables.items()}
+        files["distances.csv"] = csv_text(pd.DataFrame(study.distances).rename_axis("sample"), index=True)
+        for name, table in self._tables().items():
+            files[f"tables/{name}.csv"] = csv_text(table, index=any(table.index.names))
+        if cohort.panel.cytometry or any(cloud.is_fcs for cloud in cohort.clouds):
+            files |= self.gating_ml()
         files |= {f"figures/{name}.svg": svg for name, svg in figures.items()}
         for name, text in files.items():
             (empty / name).parent.mkdir(exist_ok=True)
             (empty / name).write_bytes(text.encode())
         save_model(empty / MODEL_NAME, study.model, cohort.panel, self.sample_column)
         if copies:
-            write_copies(empty / "copies", cohort.clouds, self._cell_results, self._unstructured(), progress)
+            align = study.alignment.cells if study.alignment else None
+            uns = self._unstructured()
+            write_copies(empty / "copies", cohort.clouds, self._cell_results, uns, progress, align=align)
+
+
+def _significant(table: pd.DataFrame | None) -> list[dict[str, Any]]:
+    return [] if table is None else table[table["pvalue_adjusted"] <= ALPHA].to_dict("records")

@@ -17,6 +17,7 @@ from ammd.io.opening import is_path
 from ammd.io.options import as_list
 from ammd.workflow import flags
 from ammd.workflow.analysis import Analysis, destination
+from ammd.workflow.cell_types import open_cell_types
 from ammd.workflow.question import Question
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ def compare(
     subset: str | Sequence[str] | None = None,
     align: bool = True,
     reference_samples: str | None = None,
+    cell_types: str | PathLike[str] | Sequence[str] | None = None,
     out: str | PathLike[str] | None = None,
     copies: bool = False,
     n_references: int | None = None,
@@ -76,6 +78,9 @@ def compare(
         Rules on the sheet's columns, such as "visit == 2". Only the samples that pass are tested.
     reference_samples
         A yes-or-no column, or a rule, that marks the samples by which to align the batches.
+    cell_types
+        A column of the cells' types, several from coarse to fine, a Gating-ML file or a FlowJo workspace.
+        By default a column named `cell_type` is used; "none" leaves it.
     case, align, n_references, n_permutations, rng, cache, device, progress
         As in `compare_groups`.
     out, copies
@@ -121,6 +126,8 @@ def compare(
                 {cloud.name: cloud for cloud in clouds},
                 **design,
                 align=align,
+                cell_types=open_cell_types(cell_types, clouds),
+                panel=cohort.panel,
                 rng=rng,
                 cache=cache,
                 device=device,

@@ -93,7 +93,9 @@ class _Document:
             if entry.cofactor:
                 dimension.set("gating:transformation-ref", f"Arcsinh_{column + 1}")
         scales = self.slopes * [entry.scale or 1 for entry in entries]
-        _add_values(SubElement(element, "gating:mean"), "coordinate", (ellipsoid.centre - self.shifts) / scales)
+        _add_values(
+            SubElement(element, "gating:mean"), "coordinate", (ellipsoid.centre - self.shifts) / scales
+        )
         matrix = SubElement(element, "gating:covarianceMatrix")
         for row in ellipsoid.covariance / np.outer(scales, scales):
             _add_values(SubElement(matrix, "gating:row"), "entry", row)
@@ -114,7 +116,9 @@ class _Document:
                 name = {"transforms:id": f"Arcsinh_{column + 1}"}
                 values = {"T": cofactor * math.sinh(1), "M": 1 / math.log(10), "A": 0.0}
                 settings = {f"transforms:{key}": repr(float(value)) for key, value in values.items()}
-                SubElement(SubElement(self.root, "transforms:transformation", name), "transforms:fasinh", settings)
+                SubElement(
+                    SubElement(self.root, "transforms:transformation", name), "transforms:fasinh", settings
+                )
 
     def _add_matrix(self) -> None:
         assert self.cloud.spillover is not None
@@ -134,7 +138,10 @@ class _Document:
         limits: dict[str, dict[str, float]] = {}
         for rule in map(parse_rule, self.panel.keep):
             if rule.is_threshold and (channel := self.cloud.events.channel(rule.column)) is not None:
-                value, own = rule.numbers()[0], limits.setdefault(self.cloud.source.channels[channel].detector, {})
+                value, own = (
+                    rule.numbers()[0],
+                    limits.setdefault(self.cloud.source.channels[channel].detector, {}),
+                )
                 # A gate includes its minimum and leaves out its maximum.
                 value += 1e-9 * (abs(value) or 1) if rule.comparison in (">", "<=") else 0
                 end, tighter = ("min", max) if rule.comparison[0] == ">" else ("max", min)
