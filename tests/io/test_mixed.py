@@ -236,3 +236,18 @@ def test_columns_that_differ_only_in_letter_case_keep_their_own_kinds(save):
 def test_an_open_quotation_mark_swallows_no_rows(save):
     with pytest.raises(InputError, match="never closed"):
         read_cloud(save("x,c\n" + "3,b\n1,a\n" * 200 + '2,"a\n' + "3,b\n" * 20, "t.csv"))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_damaged_tables_give_rows_or_a_message(tmp_path, rng, suffix):
+    getattr(orders(1).assign(vector=[[1.5, 2]] * 40), f"to_{suffix}")(path := tmp_path / f"t.{suffix}")
+    intact, outcomes = np.fromfile(path, np.uint8), set()
+    for _ in range(60):
+        damaged = intact.copy()
+        damaged[rng.integers(len(intact), size=2)] = rng.choice(list(b',;"\n .[7\xff'), 2)
+        damaged.tofile(path)
+        try:
+            outcomes.add(open_clouds([path], mixed=True)[1][0].to_array().ndim)
+        except InputError:
+            outcomes.add("message")
+    assert outcomes == {2, "message"}

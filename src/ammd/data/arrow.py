@@ -164,7 +164,9 @@ class Column:
                 self.levels[self._known[text]] = level
         if len(self.levels) > MOST_LEVELS:
             raise InputError(f"over {MOST_LEVELS:,} levels in column {self.name!r}")
-        return np.array([self._known[text] for text in texts])[np.from_dlpack(encoded.indices)]
+        return np.take(
+            [self._known[text] for text in texts], np.asarray(np.from_dlpack(encoded.indices), np.intp)
+        )
 
     def _numbers(self, cells: pa.Array, separator: str, hint: str) -> np.ndarray:
         if self.unit is None and (first := cells.drop_null()[:1].to_pylist()):

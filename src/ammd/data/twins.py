@@ -57,7 +57,7 @@ def find_twins(clouds: Sequence[Cloud]) -> list[tuple[int, int]]:
         if count < _FEWEST_ROWS or not (a.continuous and b.continuous):
             return count >= _FEWEST_ROWS and a.total == b.total
         limit = min(a.hashes[-1], b.hashes[-1])
-        return count >= _NEARLY_ALL * min(np.count_nonzero(sketch.hashes <= limit) for sketch in (a, b))
+        return count >= _NEARLY_ALL * min(int((sketch.hashes <= limit).sum()) for sketch in (a, b))
 
     return sorted((i, j) for (i, j), count in shared.items() if are_twins(sketches[i], sketches[j], count))
 

@@ -84,8 +84,7 @@ def open_cohort(
     with faults.gathered():
         groups = None if group is None else columns.get(group)
     with faults.gathered():
-        # A donor that is adjusted for is still a donor.
-        subjects = columns.subjects(subject, [name for name in (group, batch) if name])
+        subjects = columns.subjects(subject, as_list(group))  # a donor that is adjusted for is still one
     with faults.gathered():
         batches = columns.batches(batch, taken)
     found = []

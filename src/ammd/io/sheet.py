@@ -190,7 +190,7 @@ def _find(path: Path, folders: dict[Path, dict[str, list[Path]]]) -> Path | None
             for file in _data_files(path.parent):
                 for typed in {spelling(file.name), spelling(opening.stem(file))}:
                     folders[path.parent][typed].append(file)
-    except OSError:
+    except (OSError, ValueError):  # no such folder, or a name that no file can have
         return None
     alike = folders[path.parent][spelling(path.name)]
     return alike[0] if len(alike) == 1 else None

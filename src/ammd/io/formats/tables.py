@@ -7,6 +7,7 @@ from abc import abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from json import JSONDecodeError
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
@@ -163,7 +164,7 @@ class TableSource(Source):
     def _arrow_errors(self) -> Iterator[None]:
         try:
             yield
-        except (pa.ArrowException, OSError) as error:
+        except (pa.ArrowException, OSError, UnicodeDecodeError, JSONDecodeError) as error:
             reason = re.sub(r"Row #(\d+)", r"line \1", str(error).removeprefix("CSV parse error: "))
             reason = reason.partition("\n")[0]
             raise InputError(f"{self.name} cannot be read: {reason[:300]}") from None
@@ -301,12 +302,12 @@ class ParquetSource(TableSource):
             raise InputError(f"{path} is a folder with no Parquet file. Name the files in it.")
         with self._arrow_errors():
             (first, schema), *others = ((part, parquet.read_schema(part)) for part in self._parts)
+            index = (schema.pandas_metadata or {}).get("index_columns", [])
         for part, other in others:
             if other.names != schema.names:
                 raise InputError(f"In {name}, {part.name} and {first.name} have different columns.")
         keys = dict.fromkeys(key for given in self._parts.values() for key in given)
         self._keys = [key for key in keys if key not in schema.names]
-        index = (schema.pandas_metadata or {}).get("index_columns", [])
         self._open(schema.names + self._keys, options, [name for name in index if isinstance(name, str)])
 
     def _batches(self) -> Iterator[Sequence[pa.Array]]:
@@ -316,6 +317,7 @@ class ParquetSource(TableSource):
             keys = [given.get(key, "").replace("__HIVE_DEFAULT_PARTITION__", "") for key in self._keys]
             with self._arrow_errors(), parquet.ParquetFile(part, buffer_size=1 << 20) as file:
                 for batch in filter(len, file.iter_batches(rows_per_chunk(len(self._headings)))):
+                    batch.validate(full=True)  # Arrow does not check that Parquet's text is UTF-8
                     yield [*map(arrow.as_array, batch.columns), *(pa.repeat(key, len(batch)) for key in keys)]
 
 

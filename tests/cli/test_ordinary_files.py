@@ -1,0 +1,49 @@
+"""Ordinary files and sheets that could give a confident wrong answer, through the whole command."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+
+@pytest.fixture
+def study(run, tmp_path):
+    """Write each sample's rows about its mean and a sheet of the given columns, and compare the groups."""
+
+    def compare(means, *flags, **columns):
+        rng, files = np.random.default_rng(0), [f"s{number}.csv" for number in range(len(means))]
+        for name, mean in zip(files, means, strict=True):
+            pd.DataFrame(mean + rng.normal(size=(80, 2)), columns=["a", "b"]).to_csv(name, index=False)
+        pd.DataFrame({"file": files, **columns}).to_csv("samples.csv", index=False)
+        status, _, err = run("compare", "samples.csv", "--group", "arm", "--out", "out", *flags)
+        assert status == 0, err
+        return json.loads((tmp_path / "out/summary.json").read_text()), err
+
+    return compare
+
+
+def test_copied_files_stop_the_run(run, rng):
+    for number in range(6):
+        pd.DataFrame(rng.normal(size=(50, 2))).to_csv(f"s{number}.csv", index=False)
+        shutil.copy(f"s{number}.csv", f"s{number} (1).csv")
+    files = [f"s{number}{ending}.csv" for number in range(6) for ending in ("", " (1)")]
+    pd.DataFrame({"file": files, "arm": ["x"] * 6 + ["y"] * 6}).to_csv("samples.csv", index=False)
+    status, _, err = run("compare", "samples.csv", "--group", "arm", "--out", "out")
+    assert status == 2
+    assert "s0 = s0 (1)" in err
+
+
+def test_unnamed_cows_count_once(study, rng):
+    cows = np.repeat(np.arange(8), 4)
+    summary, err = study(rng.normal(size=(8, 2))[cows], arm=np.where(cows < 4, "x", "y"), cow=cows)
+    assert "same 'cow'" in err
+    assert summary["pvalue"] >= 2 / 70  # the least that four cows against four can give
+
+
+def test_an_unnamed_batch_does_not_pose_as_the_group(study):
+    batch = np.repeat([0, 1, 0, 1], [10, 2, 2, 10])
+    summary, err = study(2.0 * batch, arm=["x"] * 12 + ["y"] * 12, batch=batch)
+    assert "'batch' gives the batches" in err
+    assert summary["pvalue"] > 0.05
