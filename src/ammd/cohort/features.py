@@ -19,7 +19,7 @@ WEIGHTS = {"quantiles": 1.0, "gates": 2.0, "local moments": 1.0, "embedding": 1.
 _MOST_CELLS = 5000
 _FLOOR_CELLS, _FLOOR_FOR_GAP = 2, 10
 _HARMLESS_GAP = 1e-3  # between the groups' means of 1 / cells
-_CHANCE_ERRORS = 3
+_CHANCE_ERRORS = 2  # a gap within this many standard errors is too small for a predictor to use
 _SQUASH = 1.5  # in standard deviations; a sample far beyond this counts little more than one at it
 # The embedding is noisier in a cloud of few cells, and a bend would turn that noise into a bias.
 _EMBEDDING_SQUASH = 10
