@@ -184,8 +184,6 @@ def test_a_prediction_names_its_region_and_says_what_is_novel(simulate, rng):
     assert prediction == model.predict(clouds)
     assert [record["label"] for record in prediction[:3]] == prediction.labels[:3].tolist() == [1, 0, 1]
     assert prediction.novel.tolist() == [False, False, False, True]
-    if not model.region_names:
-        return
     first = model.region_names[0]
     assert prediction.contributions.iloc[0].idxmax() == first
     assert prediction.shares[first].iloc[2] == pytest.approx(prediction.usual_shares.at[1, first], abs=0.05)

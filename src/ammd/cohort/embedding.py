@@ -23,13 +23,8 @@ from ammd.kernel.devices import summing_on
 
 Cache = str | PathLike[str] | None
 
-_RUNGS = np.concatenate([np.arange(8), (np.arange(8, 16) << np.arange(45)[:, None]).ravel()])
 ONE_ORDER = Shuffle(np.arange(1, 5, dtype=np.uint64))  # for clouds that are scored one by one
 _KERNEL = ""  # its name among the families
-
-
-def rung_below(counts: np.ndarray | int) -> np.ndarray:
-    return _RUNGS[np.searchsorted(_RUNGS, counts, side="right") - 1]
 
 
 class Family(Protocol):

@@ -137,18 +137,6 @@ class EmbeddedCohort:
             cache=cache,
         )
 
-    # Old names, until their callers have moved.
-    atlas = property(lambda self: self.cohort_kernel)
-    sample = property(lambda self: self.preview)
-    moments = property(lambda self: self.share_products)
-
-    def __iter__(self) -> Any:
-        return iter((self.cohort_kernel, self.embeddings))
-
-
-def survey(*args: Any, matched_means: Any = None, **options: Any) -> EmbeddedCohort:
-    return embed_cohort(*args, matched_counts=matched_means, **options)
-
 
 def embed_cohort(
     clouds: Sequence[Cloud],
