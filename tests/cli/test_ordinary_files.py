@@ -47,3 +47,10 @@ def test_an_unnamed_batch_does_not_pose_as_the_group(study):
     summary, err = study(2.0 * batch, arm=["x"] * 12 + ["y"] * 12, batch=batch)
     assert "'batch' gives the batches" in err
     assert summary["pvalue"] > 0.05
+
+
+def test_kind_settles_labels_that_could_be_one(study):
+    flags = "--kind", "arm=category", "--kind", "donor=category"
+    donors = ["01", "1", "02", "2", "03", "3"] * 2
+    summary, _ = study(np.zeros(12), *flags, arm=["Aa"] * 6 + ["aa"] * 6, donor=donors)
+    assert summary["n_samples"] == 12

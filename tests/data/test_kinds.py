@@ -138,6 +138,16 @@ def test_lists_become_columns(values):
             ["ill", None, None, "ill", "ill", "none", None],
         ),
         (["non-responder", "Non responder", "CMV+", "CMV-"], ["non-responder"] * 2 + ["CMV+", "CMV-"]),
+        *(
+            (labels * 2, labels * 2)
+            for labels in (
+                ["infected", "not infected"],
+                ["none", "10", "20"],
+                ["100nM", "1uM", "DMSO"],
+                ["1a", "1b"],
+            )
+        ),
+        (["a", "b", "?", "Unknown", "#REF!"], ["a", "b", None, None, None]),
         ([10, 20, 40] * 2, [10, 20, 40] * 2),
         (["31y", "45y", "52y"], [31.0, 45.0, 52.0]),
         ([1, 2, 3, 4, 5], [1.0, 2.0, 3.0, 4.0, 5.0]),

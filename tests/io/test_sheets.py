@@ -193,3 +193,20 @@ def test_sets_of_alike_samples_within_the_groups_are_subjects(rng):
     assert "share a group and are alike" in found.notes[-1]
     assert open_cohort(table, group="diet", subject="none").subjects is None
     assert open_cohort(herd(rng, 0), group="diet").subjects is None
+
+
+def test_a_sheet_is_joined_to_the_folder_that_holds_it(tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.csv").write_text("x,y\n1.5,2\n3,1\n")
+    (tmp_path / "about.csv").write_text("sample,arm\nb,ill\na,well\n")
+    found = open_cohort(tmp_path, sheet=tmp_path / "about.csv", group="arm")
+    assert found.groups.to_dict() == {"b": "ill", "a": "well"}
+
+
+def test_thousands_in_a_sheet_with_semicolons(folder):
+    SHEET.assign(days=["1.043", "745", "2.612", *"98765"]).drop(columns="age").to_csv(
+        path := folder / "samples.csv", sep=";"
+    )
+    with pytest.raises(InputError, match="--decimal"):
+        open_cohort(path, covariates=["days"])
+    assert open_cohort(path, covariates=["days"], decimal=",").covariates["days"]["s0"] == 1043

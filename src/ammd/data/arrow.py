@@ -225,9 +225,9 @@ def _level(text: str) -> str:
     return text[:-2] if re.fullmatch(r"-?\d+\.0", text) else unicodedata.normalize("NFC", text)
 
 
-def to_numbers(name: str, values: Iterable[object], decimal: str = "") -> np.ndarray:
+def to_numbers(name: str, values: Iterable[object], decimal: str = "", separator: str = ",") -> np.ndarray:
     """A whole column as floats, with NaN for gaps. A bad cell raises `InputError`."""
     try:
-        return Column(name, Kind.NUMBER, decimal).convert(as_array(values))
+        return Column(name, Kind.NUMBER, decimal).convert(as_array(values), separator=separator)
     except InputError as error:
         raise InputError(f"There is {error}.") from None

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ammd.data.kinds import Kind, kind_of
-from ammd.data.numbers import GAPS, is_number
+from ammd.data.numbers import GAPS, is_number, unit_of
 from ammd.errors import InputError
 
 _MOST_NUMBERED_GROUPS = 6
+_UNKNOWN = re.compile(r"\?+|n\.a\.?|missing|unknown|#[a-z/\d]+[!?]", re.IGNORECASE)  # the last, as in #REF!
 
 
 class SampleColumn(NamedTuple):
@@ -24,12 +25,19 @@ class SampleColumn(NamedTuple):
 
 
 def read_labels(
-    name: str, values: Iterable[object], *, quantity: bool = True, kind: Kind | None = None, decimal: str = ""
+    name: str,
+    values: Iterable[object],
+    *,
+    quantity: bool = True,
+    kind: Kind | None = None,
+    decimal: str = "",
+    separator: str = ",",
 ) -> SampleColumn:
     """Numbers are a quantity, unless they take two values, or up to six that each recur: codes or doses.
 
     With `quantity=False`, as for subjects, they never are. A given `kind` settles it, and then labels are
-    taken exactly as they are typed. So are those of a pandas Categorical.
+    taken exactly as they are typed. So are those of a pandas Categorical. `decimal` and `separator` are
+    those of the file, if any, and settle what 1.234 means.
     """
     from ammd.data import arrow
 
@@ -37,19 +45,21 @@ def read_labels(
         kind = Kind.CATEGORY
     given = np.fromiter(values, object)
     texts = [unicodedata.normalize("NFC", "" if value is None else str(value)).strip() for value in given]
-    texts = ["" if text in GAPS else text for text in texts]
+    texts = ["" if text in GAPS or (not kind and _UNKNOWN.fullmatch(text)) else text for text in texts]
     array = arrow.as_array([text or None for text in texts])
     found = kind or kind_of("value", array)
     # Consecutive numbers are no row numbers here, since the user has named this column.
-    numeric = found == Kind.NUMBER or (kind is None and arrow.plain_numbers(array) is not None)
+    numeric = not kind and (found == Kind.NUMBER or arrow.plain_numbers(array) is not None)
+    if len({unit_of(text) if is_number(text) else None for text in texts if text.strip("-.")}) > 1:
+        numeric &= not _are_codes(list(filter(None, texts)))  # such as none, 100nM and 1uM
     keys: list[object] = list(texts)
     if kind == Kind.NUMBER or (numeric and quantity):
-        numbers = arrow.to_numbers(name, array, decimal)
+        numbers = arrow.to_numbers(name, array, decimal, separator)
         if np.isinf(numbers).any():
             raise InputError(f"The column {name!r} holds an infinite value.")
-        counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)[1]
-        if kind or (len(counts) > 2 and (len(counts) > _MOST_NUMBERED_GROUPS or counts.min() == 1)):
-            note = f"{name!r} is taken as a quantity, with {len(counts)} different values."
+        known = numbers[~np.isnan(numbers)].tolist()
+        if kind or not _are_codes(known):
+            note = f"{name!r} is taken as a quantity, with {len(set(known))} different values."
             return SampleColumn(numbers, Kind.NUMBER, [note])
         keys = ["" if np.isnan(number) else number for number in numbers]
     elif kind is None:
@@ -69,11 +79,17 @@ def read_labels(
     return SampleColumn(np.fromiter((commonest[key][1] for key in keys), object), Kind.CATEGORY, notes)
 
 
+def _are_codes(values: Iterable[object]) -> bool:
+    counts = Counter(values).values()
+    return len(counts) <= 2 or (len(counts) <= _MOST_NUMBERED_GROUPS and min(counts) > 1)
+
+
 def spelling(label: str) -> str:
     """What two typings of one label share: no letter case, final full stop or ".0", and single spaces."""
     if re.fullmatch(r"-?\d+\.0+", label):
         return label.partition(".")[0]
     plain = unicodedata.normalize("NFKC", label).casefold()
+    plain = re.sub(r"(?<=\d)\s+(?=[^\W\d])", "", plain)  # before a unit
     return re.sub(r"\s+|(?<=[a-z]{2})[-_](?=[a-z]{2})", " ", plain).removesuffix(".") or plain
 
 

@@ -16,7 +16,7 @@ _DIGITS = (
     r"|\d+[.,]?\d*|[.,]\d+"
 )
 _NUMBER = re.compile(
-    rf"[+\-{MINUS}]?(?P<currency>[$€£¥]?) ?[+\-]?(?P<digits>{_DIGITS}|[Ii]nf(?:inity)?)(?:[eE][+-]?\d+)?"
+    rf"[+\-{MINUS}]?(?P<currency>[$€£¥]?) ?[+\-]?(?P<digits>{_DIGITS}|[Ii]nf(?:inity)?$)(?:[eE][+-]?\d+)?"
     r"\s?(?P<unit>(?:[a-zµμ°%$€£]|(?<=\s)[A-Z])[A-Za-z/]{0,7})?"
 )
 

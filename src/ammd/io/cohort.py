@@ -114,28 +114,20 @@ def list_samples(
     alone: bool = False,
 ) -> tuple[Mapping[str, Source], Columns]:
     """The samples of any input that open, and its columns. With `alone`, one plain file is one sample."""
-    found = find_files(data, sample, options, faults)
+    found = find_files(data, sample, options, faults, but=None if sheet is None else Path(sheet))
     if found.columns and sheet is not None:
         raise InputError("The input is a sample sheet already, so --sheet has nothing to join.")
-    sources = opening.open_sources(
-        found.files, draft, TableOptions.of(options, draft), faults, found.datasets
-    )
+    tables = TableOptions.of(options, draft)
+    sources = opening.open_sources(found.files, draft, tables, faults, found.datasets)
     owner = Path(data).absolute().name if opening.is_path(data) else "the table"
-    columns = Columns(
-        _table(found.columns, found.names),
-        owner,
-        {},
-        given_kinds(options),
-        options.get("decimal") or "",
-        found.notes,
-    )
-    item = next(iter(found.files.values()), None)
-    if item is data or (opening.is_path(data) and item == Path(data)):
+    columns = Columns(_table(found.columns, found.names), owner, found.notes, given_kinds(options))
+    columns.decimal, columns.separator = tables.decimal or "", found.separator
+    if any(item is data for item in found.files.values()):
         faults.raise_any()
         (whole,) = sources.values()
-        if sample is None and (
-            sample := next((c for c in whole.annotation_columns if fold(c) in SAMPLE_COLUMNS), None)
-        ):
+        usual = [column for column in whole.annotation_columns if fold(column) in SAMPLE_COLUMNS]
+        if sample is None and usual:
+            sample = usual[0]
             columns.notes.append(f"The column {sample!r} names the samples (--sample overrides this).")
         if sample is not None:
             parts, constant, columns.unusable = opening.split(whole, sample, cohort=True)
@@ -164,5 +156,5 @@ def _join(columns: Columns, path: Path, sample: str | None, tab: str | None, fau
         if (differs := own[column].map(spelling) != added[column].map(spelling)).any():
             unusable[column] = f"differs between them for {differs.idxmax()!r}"
     columns.table, columns.unusable = own.assign(**added), unusable
-    columns.owner = f"{columns.owner} with {path.name}"
+    columns.owner, columns.separator = f"{columns.owner} with {path.name}", sheet.separator
     columns.notes += sheet.notes

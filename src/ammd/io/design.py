@@ -36,10 +36,11 @@ class Columns:
 
     table: pd.DataFrame
     owner: str
-    unusable: Mapping[str, str] = field(default_factory=dict)  # further columns, each with the reason
-    kinds: Mapping[str, Kind] = field(default_factory=dict)  # as the user gave them
-    decimal: str = ""
     notes: list[str] = field(default_factory=list)
+    kinds: Mapping[str, Kind] = field(default_factory=dict)  # as the user gave them
+    unusable: Mapping[str, str] = field(default_factory=dict)  # further columns, each with the reason
+    decimal: str = ""
+    separator: str = ","
 
     def get(self, name: str, *, quantity: bool = True) -> pd.Series:
         """Numbers for a quantity and text for categories, with gaps where a value is missing."""
@@ -53,7 +54,14 @@ class Columns:
                 f"{self.unusable[column]}."
             )
         kind = next((kind for given, kind in self.kinds.items() if fold(given) == fold(column)), None)
-        found = read_labels(column, self.table[column], quantity=quantity, kind=kind, decimal=self.decimal)
+        found = read_labels(
+            column,
+            self.table[column],
+            quantity=quantity,
+            kind=kind,
+            decimal=self.decimal,
+            separator=self.separator,
+        )
         if pd.isna(found.values).all():
             raise InputError(f"The column {column!r} of {self.owner} is empty.")
         self.notes += [note for note in found.notes if note not in self.notes]

@@ -29,6 +29,7 @@ class Sheet(NamedTuple):
     notes: list[str]
     files: Mapping[str, Any] = {}  # paths or tables, of the samples that were found
     datasets: Mapping[str, int] = {}
+    separator: str = ","
 
 
 def _column(header: list[str], folded_names: Sequence[str]) -> int | None:
@@ -52,8 +53,13 @@ def is_sheet(path: Path) -> bool:
     )
 
 
-def find_files(data: Any, sample: str | None, options: ReadOptions, faults: Faults) -> Sheet:
-    """The files or tables of a sheet, a folder, a list or a dict, by name. Only a sheet has columns."""
+def find_files(
+    data: Any, sample: str | None, options: ReadOptions, faults: Faults, *, but: Path | None = None
+) -> Sheet:
+    """The files or tables of a sheet, a folder, a list or a dict, by name. Only a sheet has columns.
+
+    `but` is a sheet that may lie in the folder which it describes.
+    """
     if isinstance(data, Mapping):
         items = {str(name): item for name, item in data.items()}
     else:
@@ -65,7 +71,7 @@ def find_files(data: Any, sample: str | None, options: ReadOptions, faults: Faul
                 return read_sheet(path, sample, options.get("tab"), faults)
             in_parts = path and sample and any(path.glob("part*.parquet"))
             if path and alone and path.is_dir() and not (in_parts or opening.is_one_table(path)):
-                return _read_folder(path)
+                return _read_folder(path, but)
         except OSError as error:
             raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from None
         items = dict(zip(opening.sample_names(given), given, strict=True))
@@ -79,10 +85,14 @@ def _data_files(folder: Path) -> list[Path]:
     return [path for path in visible if path.is_file() and opening.kind(path)]
 
 
-def _read_folder(folder: Path) -> Sheet:
+def _read_folder(folder: Path, but: Path | None) -> Sheet:
     """Its samples in name order, without other tables such as sheets, panels and earlier results."""
     results = earlier_results(folder)
-    found = [path for path in _data_files(folder) if path.name not in results]
+    found = [
+        path
+        for path in _data_files(folder)
+        if path.name not in results and not (but and but.exists() and path.samefile(but))
+    ]
     files = [path for path in found if opening.kind(path) == "fcs"] or [p for p in found if _holds_events(p)]
     if not files:
         raise InputError(f"{folder} holds no FCS, CSV, TSV, Parquet, .npy or .h5ad file of events.")
@@ -95,17 +105,16 @@ def _holds_events(path: Path) -> bool:
     if opening.kind(path) != "text":
         return opening.kind(path) != "workbook"
     try:
-        is_panel = any(
-            {"marker", "antigen"} & set(map(names.fold, row)) for row in cells.read_cells(path, limit=12)
-        )
+        head = "".join(delimited.read_lines(path, 12))
+        is_panel = re.search(r'(?im)(^|[,;\t])[ "]*(marker|antigen)[ "]*([,;\t]|$)', head)
         listing = is_sheet(path)
     except InputError:
         return True  # opening it will name the fault
     return not (is_panel or listing or opening.stem(path).casefold() in ("readme", "license", "licence"))
 
 
-def _read(path: Path, keys: Sequence[str], tab: str | None) -> tuple[dict[str, list[str]], str, list[str]]:
-    """A sheet's columns, the heading of the one that has the first of these folded names, and notes."""
+def _read(path: Path, keys: Sequence[str], tab: str | None) -> Sheet:
+    """A sheet, named by the cells of the column that has the first of these folded headings."""
     if not (table := cells.read_table(path, keys, tab=tab)):
         first = next(iter(cells.read_cells(path, limit=5)), [])
         raise InputError(
@@ -115,42 +124,36 @@ def _read(path: Path, keys: Sequence[str], tab: str | None) -> tuple[dict[str, l
         raise InputError(f"{path.name} lists no samples.")
     require_distinct(path.name, table.header)
     columns = {heading: [row[at] for row in table.body] for at, heading in enumerate(table.header) if heading}
-    key = table.header[_column(table.header, keys) or 0]
-    if blank := [
-        ", ".join(filter(None, row)) for row, cell in zip(table.body, columns[key], strict=True) if not cell
-    ]:
-        raise InputError(f"{path.name} has no {key} in the rows {quoted(blank)}.")
-    return (
-        columns,
-        key,
-        [f"Of {path.name}, the tab {table.tab!r} is read (--tab overrides this)."] if table.tab else [],
-    )
+    key = _column(table.header, keys) or 0
+    if blank := [", ".join(filter(None, row)) for row in table.body if not row[key]]:
+        raise InputError(f"{path.name} has no {table.header[key]} in the rows {quoted(blank)}.")
+    notes = [f"Of {path.name}, the tab {table.tab!r} is read (--tab overrides this)."] if table.tab else []
+    return Sheet(tuple(row[key] for row in table.body), columns, notes, separator=table.separator)
 
 
 def read_joined(
     path: Path, samples: Sequence[str], sample: str | None, tab: str | None, faults: Faults
 ) -> Sheet:
     """The rows of a sheet that describes these samples by name, as in its column `sample`."""
-    keys = (*([names.fold(sample)] if sample else []), "sample", *SAMPLE_COLUMNS, *_FILE_COLUMNS)
-    columns, key, notes = _read(path, keys, tab)
+    keys = (names.fold(sample), *SAMPLE_COLUMNS) if sample else (*_FILE_COLUMNS, *SAMPLE_COLUMNS)
+    sheet = _read(path, keys, tab)
     known, spelled = set(samples), {spelling(name): name for name in samples}
-    found = [n if n in known else spelled.get(spelling(opening.stem(Path(n)))) for n in columns[key]]
+    found = [n if n in known else spelled.get(spelling(opening.stem(Path(n)))) for n in sheet.names]
     if twice := [name for name, count in Counter(found).items() if name and count > 1]:
         faults.append(f"{path.name} lists {listed(twice)} more than once.")
     if unlisted := sorted(known - set(found)):
-        notes.append(f"Not listed in {path.name}, and so not read: {listed(unlisted)}.")
-    if missing := [written for written, name in zip(columns[key], found, strict=True) if name is None]:
-        faults += [f"{path.name} lists samples that have no rows: {quoted(missing, 200)}.", *notes]
+        sheet.notes.append(f"Not listed in {path.name}, and so not read: {listed(unlisted)}.")
+    if missing := [written for written, name in zip(sheet.names, found, strict=True) if name is None]:
+        faults += [f"{path.name} lists samples that have no rows: {quoted(missing, 200)}.", *sheet.notes]
     rows = {name: row for row, name in enumerate(found) if name is not None}
-    return Sheet(
-        tuple(rows), {c: [values[row] for row in rows.values()] for c, values in columns.items()}, notes
-    )
+    columns = {heading: [values[row] for row in rows.values()] for heading, values in sheet.columns.items()}
+    return sheet._replace(names=tuple(rows), columns=columns)
 
 
 def read_sheet(path: Path, sample: str | None, tab: str | None, faults: Faults) -> Sheet:
     """A sheet that lists files."""
-    columns, key, notes = _read(path, _FILE_COLUMNS, tab)
-    header, written = list(columns), columns[key]
+    sheet = _read(path, _FILE_COLUMNS, tab)
+    written, columns, notes, header = sheet.names, sheet.columns, sheet.notes, list(sheet.columns)
     folders: dict[Path, dict[str, list[Path]]] = {}
     found = [_find(path.parent / name.replace("\\", "/"), folders) for name in written]
 
@@ -177,7 +180,7 @@ def read_sheet(path: Path, sample: str | None, tab: str | None, faults: Faults) 
         faults.append(f"{path.name} has no column {sample!r} with a different name in every row.")
     files = {name: file for name, file in zip(sample_names, found, strict=True) if file}
     datasets = {name: int(n) for name, n in zip(sample_names, numbers, strict=True) if n.isdecimal()}
-    return Sheet(sample_names, columns, notes, files, datasets)
+    return sheet._replace(names=sample_names, files=files, datasets=datasets)
 
 
 def _find(path: Path, folders: dict[Path, dict[str, list[Path]]]) -> Path | None:

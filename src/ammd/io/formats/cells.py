@@ -26,10 +26,11 @@ class Table(NamedTuple):
     header: list[str]
     body: Cells  # as wide as the header
     tab: str  # of a workbook
+    separator: str
 
 
 def read_cells(path: Path, *, limit: int | None = None) -> Cells:
-    return next((readings[0] for _, readings in _tabs(path, limit, None)), [])
+    return next((rows for _, readings in _tabs(path, limit, None) for rows in readings.values()), [])
 
 
 def read_table(
@@ -38,8 +39,8 @@ def read_table(
     """The table whose header has a cell that folds to a `known` name, on the first visible tab with one."""
     for title, readings in _tabs(path, limit, tab):
         found = [
-            (sum(map(bool, row)), column, index, rows)
-            for rows in readings
+            (sum(map(bool, row)), column, index, separator)
+            for separator, rows in readings.items()
             for index, row in enumerate(rows[:_MOST_TITLE_ROWS])
             for column, cell in enumerate(row)
             if fold(cell) in known
@@ -48,23 +49,28 @@ def read_table(
             continue
         # A title may hold such a word too. So may a row, but not in the column that the word heads.
         best = max(found, key=lambda candidate: candidate[0])
-        *_, start, rows = [c for c in found if c[:2] == best[:2] and c[3] is best[3]][-1]
+        *_, start, separator = [c for c in found if c[:2] == best[:2] and c[3] == best[3]][-1]
+        rows = readings[separator]
         header, body = rows[start], rows[start + 1 :]
         if body and all(len(row) == len(header) + 1 and row[-1] for row in body):
             header = ["", *header]  # R's write.table gives its row names no heading
         for row in body:
             if any(row[len(header) :]):
                 raise InputError(f"A row of {path.name} has more cells than the header: {row}.")
-        return Table(rows[:start], header, [(row + [""] * len(header))[: len(header)] for row in body], title)
+        body = [(row + [""] * len(header))[: len(header)] for row in body]
+        return Table(rows[:start], header, body, title, separator)
     return None
 
 
-def _tabs(path: Path, limit: int | None, tab: str | None) -> Iterator[tuple[str, list[Cells]]]:
+def _tabs(path: Path, limit: int | None, tab: str | None) -> Iterator[tuple[str, dict[str, Cells]]]:
     """Each tab's name and the ways to see it as rows. Text is one tab, seen by each separator in turn."""
     if path.suffix.lower() not in WORKBOOK_SUFFIXES:
         lines = [unicodedata.normalize("NFC", line) for line in delimited.read_lines(path, limit)]
         separators = dict.fromkeys(delimited.find_separator(lines[:100], path.name).strip(" ") + ",;\t")
-        yield "", [[row.cells for row in delimited.split(lines, mark, path.name)] for mark in separators]
+        yield (
+            "",
+            {mark: [row.cells for row in delimited.split(lines, mark, path.name)] for mark in separators},
+        )
         return
     import openpyxl
 
@@ -76,7 +82,7 @@ def _tabs(path: Path, limit: int | None, tab: str | None) -> Iterator[tuple[str,
         raise InputError(f"{path.name} has no tab {tab!r}. It has {quoted(values.sheetnames)}.")
     for sheet in values.worksheets:
         if sheet.title == tab or (tab is None and sheet.sheet_state == "visible"):
-            yield sheet.title, [_shown(sheet, formulas[sheet.title], path.name)]
+            yield sheet.title, {",": _shown(sheet, formulas[sheet.title], path.name)}
 
 
 def _shown(sheet: Worksheet, formulas: Worksheet, name: str) -> Cells:

@@ -7,6 +7,7 @@ from abc import abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from json import JSONDecodeError
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -67,9 +68,8 @@ class TableSource(Source):
         offered = {
             name: at
             for at, name in enumerate(self._stored)
-            if (column := self.columns[name]).numeric
-            or name in self._faults
-            or (mixed and column.kind == Kind.CATEGORY)
+            if self.columns[name].kind != Kind.MISSING or name in self._faults
+            if self._may_be_used(name)
         }
         if not offered and not mixed:
             raise InputError(
@@ -83,8 +83,8 @@ class TableSource(Source):
         left_out = dict.fromkeys(self._unused, "by choice") | {
             name: _REASONS[column.kind]
             for name, column in self.columns.items()
-            if column.kind not in used and name not in self._faults
-            if not (column.kind == Kind.MISSING and name.startswith("Unnamed: "))
+            if column.kind not in used
+            if column.kind != Kind.MISSING or not (name in self._faults or name.startswith("Unnamed: "))
         }
         if len(self._headings) == len(offered) == 1:  # a table of one column has no row numbers
             left_out = {}
@@ -176,10 +176,8 @@ def _label(name: str) -> str:
 
 def _decimal_hint(columns: Iterable[pa.Array]) -> str:
     """The decimal mark that the first cells prove, if the columns agree."""
-    texts = [values for values in columns if values.type == pa.string()][:100]
-    marks = {decimal_mark(cell.strip() for cell in values[:30].to_pylist() if cell) for values in texts} - {
-        ""
-    }
+    heads = (values[:30].drop_null() for values in islice(columns, 100) if values.type == pa.string())
+    marks = {decimal_mark(map(str.strip, head.to_pylist())) for head in heads} - {""}
     return marks.pop() if len(marks) == 1 else ""
 
 
