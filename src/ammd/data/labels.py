@@ -66,10 +66,10 @@ def read_labels(
         keys = list(map(spelling, texts))
         _refuse_near_twins(name, {text for text in texts if text}, is_time=found == Kind.TIME)
 
+    own = dict(zip(texts[::-1], given[::-1], strict=True))  # the user's first value with each text
     commonest: dict[object, tuple[str, object]] = {"": ("", None)}
     for (key, text), _ in Counter(zip(keys, texts, strict=True)).most_common():
-        value = given[texts.index(text)]
-        commonest.setdefault(key, (text, text if isinstance(value, str) else value))
+        commonest.setdefault(key, (text, text if isinstance(own[text], str) else own[text]))
     merged = {text: commonest[key][0] for key, text in zip(keys, texts, strict=True) if key != ""}
     notes = [f"In {name!r}, {a!r} is taken as {b!r}." for a, b in merged.items() if a != b]
     if numeric and quantity and len(commonest) > 3:

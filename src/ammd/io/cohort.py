@@ -114,6 +114,8 @@ def list_samples(
     alone: bool = False,
 ) -> tuple[Mapping[str, Source], Columns]:
     """The samples of any input that open, and its columns. With `alone`, one plain file is one sample."""
+    if sheet is not None and not opening.is_path(sheet):
+        raise InputError(f"sheet= takes the path of a CSV or xlsx file, but got a {type(sheet).__name__}.")
     found = find_files(data, sample, options, faults, but=None if sheet is None else Path(sheet))
     if found.columns and sheet is not None:
         raise InputError("The input is a sample sheet already, so --sheet has nothing to join.")

@@ -73,7 +73,7 @@ def sample_names(items: Sequence[Any]) -> tuple[str, ...]:
 
 def is_one_table(folder: Path) -> bool:
     """Whether a folder is a Zarr store, or a table in partitions as Hive writes them."""
-    return folder.suffix.lower() == ".zarr" or any(part.is_dir() for part in folder.glob("*=*"))
+    return folder.suffix.lower() == ".zarr" or any(folder.glob("*=*/**/*.parquet"))
 
 
 def open_source(item: Any, draft: Panel, tables: TableOptions, name: str | None = None) -> Source:
