@@ -38,7 +38,7 @@ def test_closed_form_held_out_errors_are_those_of_refitting(rng):
     np.testing.assert_allclose(
         ridge.errors, refitted_errors(x, y, nuisance, 0.5 * np.square(x).sum() / 14), atol=1e-6
     )
-    focal = learning._focal(x, y, subjects, np.eye(1, 30))
+    focal = learning._focal(x[:, :1], y, subjects)
     expected = refitted_errors(x[:, :1], y, nuisance, 0.02 * np.square(x[:, 0]).sum())
     np.testing.assert_allclose(focal.errors, expected, atol=1e-6)
 

@@ -26,11 +26,11 @@ class LinearScores(NamedTuple):
     """Log-probabilities up to a constant, an outcome, or a log hazard ratio."""
 
     broad_slopes: np.ndarray  # (features, targets)
-    share_slopes: np.ndarray  # (R, targets)
+    focal_slopes: np.ndarray  # (places, targets)
     intercepts: np.ndarray  # (targets,)
 
-    def __call__(self, broad: np.ndarray, log_shares: np.ndarray) -> np.ndarray:
-        return broad @ self.broad_slopes + log_shares @ self.share_slopes + self.intercepts
+    def __call__(self, broad: np.ndarray, places: np.ndarray) -> np.ndarray:
+        return broad @ self.broad_slopes + places @ self.focal_slopes + self.intercepts
 
 
 class _Candidate(NamedTuple):
@@ -64,7 +64,10 @@ class _Subjects:
         for rows in self.blocks:
             # A subject that is alone in its batch has a leverage of 1, and residuals of 0.
             remaining = (1 + 1e-9) * np.eye(rows.shape[1]) - factors[rows] @ factors[rows].mT
-            out[rows] = np.linalg.inv(remaining) @ residuals[rows]
+            if rows.shape[1] == 1:  # a division is many times as fast
+                out[rows] = residuals[rows] / remaining
+            else:
+                out[rows] = np.linalg.inv(remaining) @ residuals[rows]
         return out
 
     def sums_without_each(self, values: np.ndarray, held_out: np.ndarray) -> np.ndarray:
@@ -74,14 +77,13 @@ class _Subjects:
         return values.sum(axis=0) - np.concatenate([own, np.zeros_like(own[:1])])
 
 
-def learn(broad: np.ndarray, log_shares: np.ndarray, outcome: Outcome, windows: np.ndarray) -> LinearScores:
-    """Each row of `windows` weighs the references of one place where a population may lie."""
+def learn(broad: np.ndarray, places: np.ndarray, outcome: Outcome) -> LinearScores:
+    """Each column of `places` is the log share of the cells in one place where a population may lie."""
     subjects, targets = _Subjects(outcome.subjects, outcome.nuisance), outcome.targets()
     y = subjects.residuals(targets)
-    x, shares = subjects.residuals(broad), subjects.residuals(log_shares)
+    x, local = subjects.residuals(broad), subjects.residuals(places)
     slopes, errors = map(np.array, zip(*_ridges(x, y, subjects, _RIDGES), strict=True))
-    focal = _focal(shares, y, subjects, windows * np.exp(log_shares.mean(axis=0) / 2))
-
+    focal = _focal(local, y, subjects)
     blind = subjects.held_out(y)
 
     def fit(errors: np.ndarray) -> np.ndarray:
@@ -96,11 +98,11 @@ def learn(broad: np.ndarray, log_shares: np.ndarray, outcome: Outcome, windows: 
     )
     held_out = blind - np.tensordot(of_broad * weights, errors, 1) - of_focal * focal.errors
     # A new sample comes without its batch and covariates, so their part of the score is calibrated too.
-    centre = scores(broad.mean(axis=0), log_shares.mean(axis=0))
-    evidence = held_out + scores(broad - x, log_shares - shares) - centre
+    centre = scores(broad.mean(axis=0), places.mean(axis=0))
+    evidence = held_out + scores(broad - x, places - local) - centre
     calibrate = calibrate_classes if outcome.kind == "groups" else calibrate_number
     slope, intercepts = calibrate(evidence, targets)
-    return LinearScores(slope * scores.broad_slopes, slope * scores.share_slopes, intercepts - slope * centre)
+    return LinearScores(slope * scores.broad_slopes, slope * scores.focal_slopes, intercepts - slope * centre)
 
 
 def principal_components(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -120,11 +122,9 @@ def _ridges(x: np.ndarray, y: np.ndarray, subjects: _Subjects, ridges: np.ndarra
         yield _Candidate(x.T @ residuals / ridge, subjects.held_out(residuals, factors))
 
 
-def _focal(shares: np.ndarray, y: np.ndarray, subjects: _Subjects, windows: np.ndarray) -> _Candidate:
-    """Regressions on one window each, averaged by their posterior odds of being the one that matters."""
-    windows = windows / np.sqrt(np.vecdot(windows, windows))[:, None]
-    x, blind = shares @ windows.T, subjects.held_out(y)
-    x_out = subjects.held_out(x)
+def _focal(x: np.ndarray, y: np.ndarray, subjects: _Subjects) -> _Candidate:
+    """Regressions on one place each, averaged by their posterior odds of being the one that matters."""
+    x_out, blind = subjects.held_out(x), subjects.held_out(y)
     xx = subjects.sums_without_each(x * x, x * x_out)
     xx += 0.02 * np.median(xx[-1]) + _TINY
     slopes, errors = np.empty((x.shape[1], y.shape[1])), blind.copy()
@@ -140,4 +140,4 @@ def _focal(shares: np.ndarray, y: np.ndarray, subjects: _Subjects, windows: np.n
         errors[:, column] -= np.vecdot(x_out, single[subjects.codes])
     if mirrored:
         slopes[:, 1], errors[:, 1] = -slopes[:, 0], -errors[:, 0]
-    return _Candidate(windows.T @ slopes, errors)
+    return _Candidate(slopes, errors)

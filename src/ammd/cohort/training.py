@@ -31,16 +31,20 @@ class Trainer:
     """The features of the tested samples, worked out once for all the fits."""
 
     def __init__(self, embedded: EmbeddedCohort, tree: Tree, labels: Labels) -> None:
-        self.embedded, self.labels, self.windows = embedded, labels, tree.windows
+        self.embedded, self.labels = embedded, labels
         self.outcome, tested = Outcome.of(labels), labels.tested
         self.embeddings = embedded.embeddings.only(tested)
-        self.features, self.broad, self.log_shares = Features.fit_transform(
+        self.features, self.broad, log_shares = Features.fit_transform(
             Profiler.fit(embedded.kernel, tree, embedded.pool.points, len(self.outcome)),
             list(compress(embedded.pool.first_cells, tested)),
             self.embeddings,
             embedded.counts[tested],
             self.outcome,
         )
+        # A place averages its references' log shares, with more weight on the larger and so less noisy.
+        windows = tree.windows * np.exp(log_shares.mean(axis=0) / 2)
+        self.windows = windows / np.linalg.norm(windows, axis=1, keepdims=True)
+        self.places = log_shares @ self.windows.T
 
     @classmethod
     def of(cls, embedded: EmbeddedCohort, tree: Tree, labels: Labels) -> Trainer | None:
@@ -66,8 +70,11 @@ class Trainer:
         """Trained on all the tested samples. `shares` has a row for every sample, and a column a region."""
         (coordinates, anchors, turn), shares = self._axes, shares[self.labels.tested]
         learned = self._learn(np.ones(len(self.outcome), bool))
-        scores = learned._replace(broad_slopes=anchors.T @ (turn @ learned.broad_slopes).astype(np.float32))
-        fitted, kernel = learned(coordinates, self.log_shares), self.embedded.cohort_kernel
+        scores = learned._replace(
+            broad_slopes=anchors.T @ (turn @ learned.broad_slopes).astype(np.float32),
+            focal_slopes=self.windows.T @ learned.focal_slopes,
+        )
+        fitted, kernel = learned(coordinates, self.places), self.embedded.cohort_kernel
         groups = self.outcome.values if self.labels.levels else np.zeros(len(shares))
         noise = noise_squares(kernel.weights, self.embeddings)
         return CohortModel(
@@ -96,7 +103,7 @@ class Trainer:
         return products @ turn, anchors, turn
 
     def _learn(self, train: np.ndarray) -> LinearScores:
-        return learn(self._axes[0][train], self.log_shares[train], self.outcome.only(train), self.windows)
+        return learn(self._axes[0][train], self.places[train], self.outcome.only(train))
 
     def _scores(self, train: np.ndarray) -> np.ndarray:
-        return self._learn(train)(self._axes[0], self.log_shares)
+        return self._learn(train)(self._axes[0], self.places)
