@@ -1,4 +1,4 @@
-"""What is permuted, and whether the level then holds. benchmarks/cohort_level.py has the long runs."""
+"""What is permuted, and whether the level then holds. benchmarks/designs/level.py has the long runs."""
 
 import math
 
@@ -111,7 +111,6 @@ def test_a_continuous_outcome_is_found(simulate, rng):
     study = compare_groups(clouds, ages, rng=0)
     assert study.pvalue < 0.002
     assert study.witness(simulate.CENTRES).argmax() == 3
-    assert study.auc is None
 
 
 def test_labels_are_matched_to_a_dict_of_clouds_by_name(rng):

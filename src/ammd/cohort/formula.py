@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -19,6 +21,8 @@ from ammd.words import joined
 if TYPE_CHECKING:
     from formulaic.parser.types import Factor as Expression
     from formulaic.parser.types import Term
+
+_QUOTED = re.compile("`([^`]*)`")
 
 
 class Terms(NamedTuple):
@@ -72,8 +76,20 @@ def read_design(
 
 def columns_named(formula: str) -> list[str]:
     """The columns of a sheet that a formula reads."""
-    variables = (sorted(factor.required_variables) for term in _parse(formula) for factor in term.factors)
-    return list(dict.fromkeys(str(name) for names in variables for name in names))
+    expressions = (expression for term in _parse(formula) for expression in term.factors)
+    return list(dict.fromkeys(name for expression in expressions for name in _arguments(expression)))
+
+
+def _arguments(expression: Expression) -> list[str]:
+    """The columns that a factor reads. Formulaic's own list misses those of bs() and poly() until it has data."""
+    from formulaic.transforms import TRANSFORMS
+
+    if expression.eval_method.value == "lookup":
+        return [expression.expr]
+    nodes = list(ast.walk(ast.parse(_QUOTED.sub("None", expression.expr))))
+    called = [node.func for node in nodes if isinstance(node, ast.Call)]
+    names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]
+    return list(dict.fromkeys([*_QUOTED.findall(expression.expr), *(n for n in names if n not in TRANSFORMS)]))
 
 
 def _read_formula(formula: str, test: str | None, sheet: pd.DataFrame, reader: Reader) -> Terms:
@@ -188,7 +204,7 @@ def _evaluate(expression: Expression, table: pd.DataFrame, reader: Reader) -> Fa
     from formulaic.errors import FormulaicError
     from formulaic.parser.types import Term
 
-    arguments = [str(name) for name in expression.required_variables]
+    arguments = _arguments(expression)
     try:
         with np.errstate(all="ignore"):
             matrix = SimpleFormula([Term([expression])]).get_model_matrix(
