@@ -58,7 +58,10 @@ def trial(tmp_path, rng):
 @pytest.mark.parametrize(
     ("flags", "said"),
     [
-        (["--formula", "arm * week", "--test", "arm:week"], "The change with week differs between drug and placebo"),
+        (
+            ["--formula", "arm * week", "--test", "arm:week"],
+            "The change with week differs between drug and placebo",
+        ),
         (["--group", "arm", "--subset", "week == 4"], "The drug and placebo samples differ"),
         (["--duration", "days", "--event", "died"], "survival"),
     ],

@@ -130,7 +130,7 @@ def test_labels_are_matched_to_a_dict_of_clouds_by_name(rng):
         ({"groups": ["a"] * 4}, "needs two groups"),
         ({"groups": [0.5, np.inf, 1, 2]}, "not finite for cloud 1"),
         ({"groups": [None] * 4}, "No sample is left to test"),
-        ({"groups": list("aabb"), "n_permutations": 10**6}, "at most 100,000 permutations"),
+        ({"groups": list("aabb"), "n_permutations": 10**6}, "at most 500,000 permutations"),
         ({"groups": list("aabb"), "case": "c"}, "not one of the groups"),
         ({"n_references": 10**6}, "from 2 to 2048"),
         ({"references": np.zeros((5, 3))}, "references has 3 columns"),

@@ -24,7 +24,9 @@ def test_an_interaction_is_found_and_main_effects_are_not_taken_for_one(simulate
 def test_a_formula_of_main_effects_is_the_same_as_groups_and_covariates(simulate, rng):
     cohort = simulate.with_covariate(rng, change=simulate.effect(growth=1.5))
     sheet = pd.DataFrame({"the arm": cohort["groups"], **cohort["covariates"]})
-    by_formula = compare_groups(cohort["clouds"], design=sheet, formula="~ `the arm` + age", test="`the arm`", **QUICK)
+    by_formula = compare_groups(
+        cohort["clouds"], design=sheet, formula="~ `the arm` + age", test="`the arm`", **QUICK
+    )
     assert by_formula.statistic == compare_groups(**cohort, **QUICK).statistic
 
 
@@ -43,7 +45,9 @@ def test_repeats_of_a_condition_within_a_subject_count_once(rng):
 
 def test_contrasts_share_the_embedding_and_name_their_two_groups(rng):
     groups = np.repeat(["control", "A", "B"], 5)
-    study = compare_groups([rng.normal(g == "B", 1, (100, 2)) for g in groups], groups, **QUICK | {"n_permutations": 499})
+    study = compare_groups(
+        [rng.normal(g == "B", 1, (100, 2)) for g in groups], groups, **QUICK | {"n_permutations": 499}
+    )
     contrast, mirrored = study.contrast("B", "A"), study.contrast("A", "B")
     assert (contrast.levels, contrast.case, contrast.sides) == (("A", "B"), "B", ("B", "A"))
     assert contrast.pvalue == 2 / 252
@@ -72,9 +76,15 @@ def test_expressions_are_tested_and_adjusted_for(rng):
     sheet = pd.DataFrame({"dose": np.tile([1, 10, 100], 8), "age": rng.uniform(20, 80, 24)})
     sheet.loc[0, "age"] = np.nan
     clouds = [rng.normal(np.log10(dose) / 2, 1, (100, 2)) for dose in sheet["dose"]]
-    slope = compare_groups(clouds, design=sheet, formula="log(dose) + bs(age, df=3)", test="log(dose)", **QUICK)
+    slope = compare_groups(
+        clouds, design=sheet, formula="log(dose) + bs(age, df=3)", test="log(dose)", **QUICK
+    )
     assert (slope.levels, slope.pvalue, slope.test.informative.sum()) == ((), 0.005, 23)
-    assert compare_groups(clouds, design=sheet, formula="C(dose)", test="dose", **QUICK).levels == (1, 10, 100)
+    assert compare_groups(clouds, design=sheet, formula="C(dose)", test="dose", **QUICK).levels == (
+        1,
+        10,
+        100,
+    )
 
 
 @pytest.mark.parametrize(

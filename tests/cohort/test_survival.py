@@ -23,7 +23,9 @@ def test_hazard_ratios_and_intervals_beside_a_covariate_and_strata(patients):
     expected = CoxPHFitter().fit(patients, "months", "died", strata="site").summary.loc["x"]
     survival = Survival(*(patients[name].to_numpy() for name in ("months", "died", ["age"], "site")))
     found = np.ravel(hazard_ratios(patients[["x"]].to_numpy(), survival))
-    np.testing.assert_allclose(found, expected[["exp(coef)", "exp(coef) lower 95%", "exp(coef) upper 95%"]], 1e-3)
+    np.testing.assert_allclose(
+        found, expected[["exp(coef)", "exp(coef) lower 95%", "exp(coef) upper 95%"]], 1e-3
+    )
 
 
 def test_martingale_residuals_give_the_log_rank_statistic(patients, rng):
@@ -82,4 +84,6 @@ def test_a_study_finds_the_population_that_carries_the_risk(simulate, rng):
 )
 def test_bad_survival_data_is_named(rng, arguments, cause):
     with pytest.raises(InputError, match=cause):
-        compare_groups(rng.normal(size=(4, 30, 2)), **{"groups": [3, 1, 2, 5], "events": [1, 0, 1, 1]} | arguments)
+        compare_groups(
+            rng.normal(size=(4, 30, 2)), **{"groups": [3, 1, 2, 5], "events": [1, 0, 1, 1]} | arguments
+        )

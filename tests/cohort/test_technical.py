@@ -39,7 +39,10 @@ def test_peaks_are_aligned_whatever_the_populations_sizes(rng, shares):
 
 
 def test_zeros_stay_zeros(rng):
-    batches = {name: [np.maximum(own, 0) for own in two_peaks(rng, 0.3, gain)] for name, gain in [("a", 1), ("b", 0.7)]}
+    batches = {
+        name: [np.maximum(own, 0) for own in two_peaks(rng, 0.3, gain)]
+        for name, gain in [("a", 1), ("b", 0.7)]
+    }
     maps = Alignment.fit(batches)
     assert not maps.shifts.any()
     assert maps.scales[0, 0] / maps.scales[1, 0] == pytest.approx(0.7, abs=0.03)
@@ -74,7 +77,10 @@ def test_a_study_aligns_its_batches_and_keeps_the_groups_difference(simulate, rn
 def test_reference_samples_align_without_taking_out_the_biology(rng):
     groups = np.array(["a", "a", "a", "b", "a", "b", "b", "b", None, None])
     batches, is_reference = np.array([0] * 4 + [1] * 4 + [0, 1]), np.arange(10) >= 8
-    clouds = [two_peaks(rng, 0.5, offset=b + 0.8 * (g == "b"), n_samples=1)[0] for g, b in zip(groups, batches, strict=True)]
+    clouds = [
+        two_peaks(rng, 0.5, offset=b + 0.8 * (g == "b"), n_samples=1)[0]
+        for g, b in zip(groups, batches, strict=True)
+    ]
     study = compare_groups(clouds, groups, batches=batches, reference_samples=is_reference, **QUICK)
     middle = study.alignment.maps.scales * [[2], [3]] + study.alignment.maps.shifts
     assert abs(middle[0, 0] - middle[1, 0]) < 0.1
@@ -88,7 +94,9 @@ def test_a_failed_stain_and_swapped_channels_are_named(rng):
     assert find_marker_faults(clouds, list("abcdefghij"), MARKERS) == []
     clouds[2][:, 0] = rng.normal(0, 0.4, 500)
     clouds[7][:, [3, 4]] = clouds[7][:, [4, 3]]
-    study = compare_groups({f"s{i}": pd.DataFrame(own, columns=MARKERS) for i, own in enumerate(clouds)}, **QUICK)
+    study = compare_groups(
+        {f"s{i}": pd.DataFrame(own, columns=MARKERS) for i, own in enumerate(clouds)}, **QUICK
+    )
     assert study.marker_faults == [("s2", "failed", (MARKERS[0],)), ("s7", "swapped", tuple(MARKERS[3:5]))]
     assert f"The stain for {MARKERS[0]} may have failed in s2" in " ".join(study.notes)
 

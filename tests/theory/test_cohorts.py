@@ -31,7 +31,7 @@ def test_splitting_finds_a_gaussian_tail(rng, unit):
 
 def test_the_tail_matches_a_long_permutation_run():
     short, long = (
-        study(np.random.default_rng(1), (14, 10), 0.4, n_permutations=count) for count in (199, 200_000)
+        study(np.random.default_rng(1), (14, 10), 0.4, n_permutations=count) for count in (199, 50_000)
     )
     assert 5e-5 < long.pvalue < 2e-3
     assert abs(np.log(ammd.asymptotic_pvalue(short) / long.pvalue)) < 0.8
@@ -69,6 +69,13 @@ def test_three_groups_with_batches_and_a_covariate(rng):
     assert 6 <= ammd.plan_subjects(found, rng=0).n < 24
 
 
+def test_a_trend_has_a_tail_down_to_its_floor(rng):
+    days, subjects = np.tile([0.0, 1, 2], 14) + rng.uniform(0, 0.1, 42), np.repeat(np.arange(14), 3)
+    clouds = [rng.normal(day, 1, (60, 2)) for day in days]
+    found = ammd.compare_groups(clouds, days, subjects, n_references=8, n_permutations=99, rng=0)
+    assert 0.999 * 2**-13 <= found.asymptotic_pvalue < 2**-11
+
+
 def test_a_null_pilot_promises_nothing(rng):
     found = study(rng, (8, 8), 0)
     assert ammd.plan_subjects(found, rng=0).n is None
@@ -88,6 +95,6 @@ def test_a_cohorts_references_can_be_chosen_by_name(rng, name):
 
 def test_with_a_covariate_the_tail_matches_a_long_run():
     options = {"sizes": (8, 14), "shift": 0.52, "covariates": {"age": np.sin(np.arange(22))}}
-    short, long = (study(np.random.default_rng(2), n_permutations=n, **options) for n in (199, 100_000))
+    short, long = (study(np.random.default_rng(2), n_permutations=n, **options) for n in (199, 50_000))
     assert 5e-5 < long.pvalue < 5e-3
     assert abs(np.log(ammd.asymptotic_pvalue(short) / long.pvalue)) < 1

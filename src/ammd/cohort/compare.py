@@ -30,7 +30,7 @@ from ammd.kernel.devices import summing_on
 from ammd.parallel import single_threaded_blas
 from ammd.stats.permutation import check_permutations
 
-MAX_COHORT_PERMUTATIONS = 100_000
+MAX_CONTRASTS_DRAWN = 500_000  # the permutations, times one less than the groups
 
 
 @single_threaded_blas()
@@ -122,11 +122,6 @@ def compare_groups(
     ('ill', True)
     """
     check_permutations(n_permutations)
-    if n_permutations > MAX_COHORT_PERMUTATIONS:
-        raise InputError(
-            f"A cohort takes at most {MAX_COHORT_PERMUTATIONS:,} permutations, not {n_permutations:,}. "
-            "For a smaller p-value than they give, use ammd.asymptotic_pvalue."
-        )
     summing_on(device)
     recipe = Recipe(n_references, references, covariances)
     keyed, wrapped = isinstance(clouds, Mapping), _at_least_two(clouds)
@@ -137,8 +132,7 @@ def compare_groups(
         if batches is None:
             raise InputError("Reference samples align batches, but no batches were given.")
         reference_samples = reader.mask("reference_samples", reference_samples)
-    if subset is not None:
-        subset = reader.mask("subset", subset)
+    subset = None if subset is None else reader.mask("subset", subset)
     if reference_samples is not None and (groups is not None or formula is not None):
         subset = ~reference_samples if subset is None else subset & ~reference_samples
     labels = read_design(
@@ -154,6 +148,7 @@ def compare_groups(
         subset=subset,
         case=case,
     )
+    _refuse_long_run(labels, n_permutations)
     rng, mapping = generator(rng), None
     types = None if cell_types is None else CellTypes.read(cell_types, names, count_rows(wrapped, progress))
     if features is not None:
@@ -165,7 +160,7 @@ def compare_groups(
 
     counts = count_rows(wrapped, progress)
     laid_out = lay_out(labels, stratified, counts) if has_outcome else None
-    position = labels.choose_case(laid_out.comparable() if laid_out else None)
+    position = labels.choose_case(None if laid_out is None else laid_out.comparable())
     if laid_out is not None and not laid_out.rank:
         laid_out = None
     if laid_out is not None and laid_out.testable:
@@ -245,6 +240,15 @@ def _at_least_two(clouds: Any) -> list[Cloud]:
     if len(wrapped) < 2:
         raise InputError(f"A study needs at least 2 clouds, but got only {wrapped[0].name}.")
     return wrapped
+
+
+def _refuse_long_run(labels: Labels, n_permutations: int) -> None:
+    most = MAX_CONTRASTS_DRAWN // max(len(labels.levels) - 1, 1)
+    if n_permutations > most:
+        raise InputError(
+            f"This study can take at most {most:,} permutations, not {n_permutations:,}. "
+            "Its asymptotic_pvalue goes below the smallest p-value that they give."
+        )
 
 
 def _fit_features(

@@ -81,7 +81,7 @@ def columns_named(formula: str) -> list[str]:
 
 
 def _arguments(expression: Expression) -> list[str]:
-    """The columns that a factor reads. Formulaic's own list misses those of bs() and poly() until it has data."""
+    """The columns that a factor reads. Without data, formulaic's own list misses those in bs() or poly()."""
     from formulaic.transforms import TRANSFORMS
 
     if expression.eval_method.value == "lookup":
@@ -89,7 +89,9 @@ def _arguments(expression: Expression) -> list[str]:
     nodes = list(ast.walk(ast.parse(_QUOTED.sub("None", expression.expr))))
     called = [node.func for node in nodes if isinstance(node, ast.Call)]
     names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]
-    return list(dict.fromkeys([*_QUOTED.findall(expression.expr), *(n for n in names if n not in TRANSFORMS)]))
+    return list(
+        dict.fromkeys([*_QUOTED.findall(expression.expr), *(n for n in names if n not in TRANSFORMS)])
+    )
 
 
 def _read_formula(formula: str, test: str | None, sheet: pd.DataFrame, reader: Reader) -> Terms:

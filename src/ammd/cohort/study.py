@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ammd.cohort import contrasts
+from ammd.cohort import contrasts, tails
 from ammd.cohort.alignment import AlignedBatches
 from ammd.cohort.cell_types import population_table
 from ammd.cohort.confounds import Confound, find_confounds
@@ -159,6 +159,12 @@ class Study:
     @property
     def pvalue(self) -> float | None:
         return None if self.test is None else self.test.pvalue
+
+    @cached_property
+    @single_threaded_blas()
+    def asymptotic_pvalue(self) -> float | None:
+        """An approximate p-value that can fall below the Monte Carlo floor, but not below the design's."""
+        return tails.asymptotic_pvalue(self)
 
     @property
     def statistic(self) -> float | None:
