@@ -94,7 +94,7 @@ def test_a_cohorts_references_can_be_chosen_by_name(rng, name):
 
 
 def test_with_a_covariate_the_tail_matches_a_long_run():
-    options = {"sizes": (8, 14), "shift": 0.52, "covariates": {"age": np.sin(np.arange(22))}}
+    options = {"sizes": (8, 14), "shift": 0.42, "covariates": {"age": np.sin(np.arange(22))}}
     short, long = (study(np.random.default_rng(2), n_permutations=n, **options) for n in (199, 50_000))
     assert 5e-5 < long.pvalue < 5e-3
     assert abs(np.log(ammd.asymptotic_pvalue(short) / long.pvalue)) < 1
