@@ -13,7 +13,7 @@ from ammd.geometry.gradients import GradientKernel
 
 def precisions(function, rows, rng):
     pooled = as_clouds([rows])
-    kernel = GradientKernel.fit(FeatureMap.of(function, pooled[0], None), pooled, rng).kernel
+    kernel = GradientKernel.fit(FeatureMap.of(function, pooled), pooled, rng).kernel
     factors = kernel.factors * kernel.scales
     matrices = factors.mT @ factors
     return kernel.references, matrices / np.einsum("rii->r", matrices)[:, None, None]

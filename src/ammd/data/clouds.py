@@ -1,17 +1,17 @@
-"""A cloud is a named source of finite rows. Arrays and files look the same through it."""
+"""A cloud is a named source of rows. Arrays and files look the same through it."""
 
 from __future__ import annotations
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ammd.data.kinds import Kind
+from ammd.data.native import as_frame, as_matrix, is_frame, without_torch
 from ammd.errors import InputError
 
 CHUNK_VALUES = 1 << 20
@@ -21,6 +21,13 @@ Columns = tuple[Hashable, ...]
 
 def rows_per_chunk(n_columns: int) -> int:
     return max(1, CHUNK_VALUES // n_columns)
+
+
+class Originals(NamedTuple):
+    """How a table in memory held a category, so that a user's function can be given the same."""
+
+    values: Mapping[float, object]  # by code
+    declared: bool  # whether its type was categorical
 
 
 class Cloud(ABC):
@@ -34,17 +41,24 @@ class Cloud(ABC):
     n_columns: int
     # A mixed table sets these. Its chunks are float64, with `level_code`s for categories and NaN for gaps.
     levels: Mapping[Hashable, Mapping[float, str]] = {}  # for each category column, the text of each code
+    originals: Mapping[Hashable, Originals] = {}
     may_have_gaps: bool = False
+    float32_columns: frozenset[Hashable] = frozenset()  # stored so, and thus no more precise than that
+    left_out: Mapping[str, str] = {}  # columns of the source that the cloud lacks, each with the reason
+
+    @property
+    def column_keys(self) -> Sequence[Hashable]:
+        """The columns' names, or their positions if they have none."""
+        return self.columns or range(self.n_columns)
 
     @property
     def kinds(self) -> tuple[Kind, ...]:
         """Each column's kind: a number or a category. Readers leave the other kinds out."""
-        names = self.columns or range(self.n_columns)
-        return tuple(Kind.CATEGORY if name in self.levels else Kind.NUMBER for name in names)
+        return tuple(Kind.CATEGORY if key in self.levels else Kind.NUMBER for key in self.column_keys)
 
     @abstractmethod
     def chunks(self) -> Iterator[np.ndarray]:
-        """The rows in order, as finite float32 or float64 matrices that the caller must not modify."""
+        """The rows in order, as float32 or float64 matrices with no infinity. Do not modify them."""
 
     @cached_property
     def n_rows(self) -> int:
@@ -77,9 +91,20 @@ class Cloud(ABC):
 class ArrayCloud(Cloud):
     """A matrix that can be sliced by rows: NumPy, memory-mapped, sparse, HDF5 or Dask."""
 
-    def __init__(self, values: Any, name: str, columns: Columns | None = None) -> None:
-        self.values, self.name, self.columns = values, name, columns
+    def __init__(
+        self, values: Any, name: str, columns: Columns | None = None, *, may_have_gaps: bool = False
+    ) -> None:
+        self.values, self.name, self.columns, self.may_have_gaps = values, name, columns, may_have_gaps
         self.n_rows, self.n_columns = values.shape
+        if values.dtype == np.float32:
+            self.float32_columns = frozenset(self.column_keys)
+
+    @classmethod
+    def like(cls, cloud: Cloud, values: np.ndarray) -> ArrayCloud:
+        """Some of a cloud's rows, as a cloud with its name and its kinds of column."""
+        part = cls(values, cloud.name, cloud.columns, may_have_gaps=cloud.may_have_gaps)
+        part.levels = cloud.levels
+        return part
 
     def chunks(self) -> Iterator[np.ndarray]:
         step = rows_per_chunk(self.n_columns)
@@ -96,41 +121,67 @@ class ArrayCloud(Cloud):
         if block.dtype not in (np.float32, np.float64):
             block = block.astype(np.float64)
         if not np.isfinite(block).all():
-            row, column = np.argwhere(~np.isfinite(block))[0]
-            value = "NaN" if np.isnan(block[row, column]) else "an infinite value"
-            label = repr(self.columns[column]) if self.columns else column
-            raise InputError(f"{self.name} has {value} in row {rows[row]}, column {label}.")
+            refuse_values(self, block, rows, np.isinf(block) if self.may_have_gaps else ~np.isfinite(block))
         return block
 
 
-class _Reordered(Cloud):
-    def __init__(self, source: Cloud, columns: Columns) -> None:
-        position = {column: index for index, column in enumerate(source.columns or ())}
-        self.source, self.order = source, [position[column] for column in columns]
-        self.name, self.columns, self.n_columns = source.name, columns, len(columns)
-        self.n_rows = source.n_rows
+def refuse_values(
+    cloud: Cloud, block: np.ndarray, rows: Sequence[int] | np.ndarray, bad: np.ndarray, advice: str = ""
+) -> None:
+    """Name the first of the `bad` values among these rows of a cloud, if there is one."""
+    if bad.any():
+        row, column = np.argwhere(bad)[0]
+        value = "NaN" if np.isnan(block[row, column]) else "an infinite value"
+        raise InputError(
+            f"{cloud.name} has {value} in row {rows[row]}, column {cloud.column_keys[column]!r}.{advice}"
+        )
+
+
+class Recoded(Cloud):
+    """Another cloud's rows, with their values changed on the way."""
+
+    def __init__(self, source: Cloud) -> None:
+        self.source, self.name, self.n_rows = source, source.name, source.n_rows
+        self.columns, self.n_columns, self.left_out = source.columns, source.n_columns, source.left_out
+        self.levels, self.may_have_gaps = source.levels, source.may_have_gaps
+        self.float32_columns, self.originals = source.float32_columns, source.originals
+
+    @abstractmethod
+    def recode(self, block: np.ndarray, rows: Sequence[int] | np.ndarray) -> np.ndarray:
+        """The new values of the source's rows at these positions."""
 
     def chunks(self) -> Iterator[np.ndarray]:
-        return (chunk[:, self.order] for chunk in self.source.chunks())
+        start = 0
+        for chunk in self.source.chunks():
+            yield self.recode(chunk, range(start, start + len(chunk)))
+            start += len(chunk)
 
     def take(self, rows: np.ndarray) -> np.ndarray:
-        return self.source.take(rows)[:, self.order]
+        return self.recode(self.source.take(rows), rows)
 
 
-def as_cloud(sample: Any, name: str) -> Cloud:
-    """Wrap an array, list or DataFrame of rows. A 1-D input is one column."""
+class _Reordered(Recoded):
+    def __init__(self, source: Cloud, columns: Columns) -> None:
+        super().__init__(source)
+        position = {column: index for index, column in enumerate(source.columns or ())}
+        self.columns, self.order = columns, [position[column] for column in columns]
+
+    def recode(self, block: np.ndarray, rows: Sequence[int] | np.ndarray) -> np.ndarray:
+        return block[:, self.order]
+
+
+def as_cloud(sample: Any, name: str, *, may_have_gaps: bool = False) -> Cloud:
+    """Wrap an array, list, tensor or table of numbers. A 1-D input is one column."""
     if isinstance(sample, Cloud):
         return sample
     _refuse_anndata(sample, name)
-    columns = tuple(sample.columns) if hasattr(sample, "columns") else None
-    if columns and (repeated := [column for column, count in Counter(columns).items() if count > 1]):
-        raise InputError(f"{name} has several columns named {_listed(repeated)}.")
-    if isinstance(sample, np.ma.MaskedArray):
+    sample, columns = without_torch(sample), None
+    if is_frame(sample):
+        sample, columns = _frame_to_numbers(sample, name)
+    elif isinstance(sample, np.ma.MaskedArray):
         sample = np.ma.filled(sample.astype(float), np.nan)
-    if columns is not None or not isinstance(getattr(sample, "dtype", None), np.dtype):
-        sample = _to_numbers(sample, name, columns)
-    elif hasattr(sample, "to_numpy") or sample.dtype.kind not in "biuf":
-        sample = _to_numbers(sample, name, None)
+    elif hasattr(sample, "to_numpy") or not holds_numbers(sample):
+        sample = _to_numbers(sample, name)
     elif hasattr(sample, "tocsr"):
         sample = sample.tocsr()
     if len(sample.shape) == 1:
@@ -141,9 +192,19 @@ def as_cloud(sample: Any, name: str) -> Cloud:
         )
     if np.isnan(sample.shape).any():
         raise InputError(f"The length of {name} is not known. Call its compute_chunk_sizes() first.")
-    if 0 in sample.shape:
-        raise InputError(f"{name} is empty: it has {sample.shape[0]} rows and {sample.shape[1]} columns.")
-    return ArrayCloud(sample, name, columns)
+    check_not_empty(name, *sample.shape)
+    return ArrayCloud(sample, name, columns, may_have_gaps=may_have_gaps)
+
+
+def holds_numbers(sample: object) -> bool:
+    """Whether it has a NumPy type of real numbers or booleans."""
+    dtype = getattr(sample, "dtype", None)
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def check_not_empty(name: str, n_rows: int, n_columns: int) -> None:
+    if n_rows == 0 or n_columns == 0:
+        raise InputError(f"{name} is empty: it has {n_rows} rows and {n_columns} columns.")
 
 
 def _refuse_anndata(sample: Any, name: str) -> None:
@@ -154,11 +215,19 @@ def _refuse_anndata(sample: Any, name: str) -> None:
         )
 
 
-def _to_numbers(sample: Any, name: str, columns: Columns | None) -> np.ndarray:
-    if columns is not None:
-        for column in columns:
-            if np.asarray(sample[column][:1]).dtype.kind not in "biuf":
-                _to_numbers(sample[column], f"Column {column!r} of {name}", None)
+def _frame_to_numbers(sample: Any, name: str) -> tuple[np.ndarray, Columns]:
+    if (matrix := as_matrix(sample)) is not None:
+        return matrix, tuple(sample.columns)
+    frame = as_frame(sample, name)
+    check_not_empty(name, *frame.shape)
+    parts = [
+        _to_numbers(series.to_native(), f"Column {series.name!r} of {name}")
+        for series in frame.iter_columns()
+    ]
+    return np.column_stack(parts), tuple(frame.columns)
+
+
+def _to_numbers(sample: Any, name: str) -> np.ndarray:
     try:
         values = np.asarray(sample)
         if values.dtype.kind in "cmM":
@@ -178,14 +247,18 @@ def match_columns(cloud: Cloud, columns: Columns | None, n_columns: int, owner: 
         return cloud
     if cloud.columns == columns:
         return cloud
-    present, wanted = set(cloud.columns), set(columns)
+    check_names(cloud.name, cloud.columns, owner, columns)
+    return _Reordered(cloud, columns)
+
+
+def check_names(name: str, columns: Columns, owner: str, expected: Columns) -> None:
+    present, wanted = set(columns), set(expected)
     faults = {
-        "Missing": [column for column in columns if column not in present],
-        "Unexpected": [column for column in cloud.columns if column not in wanted],
+        "Missing": [column for column in expected if column not in present],
+        "Unexpected": [column for column in columns if column not in wanted],
     }
     if details := [f"{fault}: {_listed(names)}." for fault, names in faults.items() if names]:
-        raise InputError(f"The columns of {cloud.name} do not match those of {owner}. {' '.join(details)}")
-    return _Reordered(cloud, columns)
+        raise InputError(f"The columns of {name} do not match those of {owner}. {' '.join(details)}")
 
 
 def as_clouds(samples: Mapping[Any, Any] | Sequence[Any]) -> list[Cloud]:
@@ -193,12 +266,17 @@ def as_clouds(samples: Mapping[Any, Any] | Sequence[Any]) -> list[Cloud]:
     _refuse_anndata(samples, "The input")
     if isinstance(samples, Mapping):
         clouds = [as_cloud(sample, str(name)) for name, sample in samples.items()]
-    elif hasattr(samples, "columns") or isinstance(samples, str | Cloud):
+    elif is_frame(samples) or isinstance(samples, str | Cloud):
         raise InputError("Expected a list or dict of clouds, but got a single table.")
     else:
         clouds = [as_cloud(sample, f"cloud {index}") for index, sample in enumerate(samples)]
     if not clouds:
         raise InputError("No clouds were given.")
+    return matched(clouds)
+
+
+def matched(clouds: Sequence[Cloud]) -> list[Cloud]:
+    """The clouds, with the order of columns of the first that names them."""
     first = next((cloud for cloud in clouds if cloud.columns is not None), clouds[0])
     return [match_columns(cloud, first.columns, first.n_columns, first.name) for cloud in clouds]
 

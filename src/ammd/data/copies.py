@@ -1,6 +1,9 @@
 """Rows that are copies of others. They are not independent draws, so a test counts each once."""
 
+import math
 from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,26 +12,27 @@ from ammd.data.clouds import Cloud
 # A value that comes more often than this is a feature of the data, such as a default, and must be tested.
 _MOST_COPIES = 10
 _FEWEST_PAIRS = 8  # chance puts so many tied pairs all within samples less than once in 250 times
+_CHANCE_OF_SHARING = 1e-4  # at most this often are independent samples said to share rows
 
 
 class Without(Cloud):
     """A cloud without some of its rows."""
 
-    def __init__(self, source: Cloud, left_out: np.ndarray) -> None:
-        self.source, self.left_out, self.n_rows = source, np.sort(left_out), source.n_rows - len(left_out)
+    def __init__(self, source: Cloud, dropped: np.ndarray) -> None:
+        self.source, self.dropped, self.n_rows = source, np.sort(dropped), source.n_rows - len(dropped)
         self.name, self.columns, self.n_columns = source.name, source.columns, source.n_columns
         self.levels, self.may_have_gaps = source.levels, source.may_have_gaps
 
     def chunks(self) -> Iterator[np.ndarray]:
         start = 0
         for chunk in self.source.chunks():
-            first, last = np.searchsorted(self.left_out, [start, start + len(chunk)])
+            first, last = np.searchsorted(self.dropped, [start, start + len(chunk)])
             if last - first < len(chunk):
-                yield np.delete(chunk, self.left_out[first:last] - start, axis=0)
+                yield np.delete(chunk, self.dropped[first:last] - start, axis=0)
             start += len(chunk)
 
     def take(self, rows: np.ndarray) -> np.ndarray:
-        kept_before = self.left_out - np.arange(len(self.left_out))
+        kept_before = self.dropped - np.arange(len(self.dropped))
         return self.source.take(rows + np.searchsorted(kept_before, rows, side="right"))
 
 
@@ -40,18 +44,63 @@ def row_hashes(rows: np.ndarray) -> np.ndarray:
     return bits @ (multipliers | np.uint64(1))
 
 
-def have_copies(samples: Sequence[np.ndarray], sizes: Sequence[int]) -> bool:
-    """Whether rows tie far more often within samples than between them, which independent rows never do.
+class Ties(NamedTuple):
+    """The rows that come more than once, in random parts of several samples."""
 
-    `samples` are random parts of samples that have `sizes` rows.
-    """
-    lengths = np.array([len(rows) for rows in samples])
-    values = np.unique(np.concatenate([row_hashes(rows) for rows in samples]), return_inverse=True)[1]
-    if len(values) - values.max() <= _FEWEST_PAIRS:
+    counts: np.ndarray  # (samples, distinct rows)
+    lengths: np.ndarray  # of the parts
+    sizes: np.ndarray  # of the samples
+
+    @classmethod
+    def of(cls, parts: Sequence[np.ndarray], sizes: Sequence[int]) -> "Ties":
+        lengths = np.array([len(rows) for rows in parts])
+        hashes = row_hashes(np.concatenate(parts))
+        ordered = np.sort(hashes)
+        tied = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+        counts = np.zeros((len(parts), len(tied)), int)
+        for row, own in zip(counts, np.split(hashes, lengths.cumsum()[:-1]), strict=True):
+            own.sort()
+            row[:] = np.searchsorted(own, tied, side="right") - np.searchsorted(own, tied)
+        return cls(counts, lengths, np.array(sizes))
+
+
+class Shared(NamedTuple):
+    """Rows of one sample that are also in another."""
+
+    sample: int
+    source: int
+    share: float
+    counted: bool  # if not, it is estimated from a part of the rows
+
+
+def shared_rows(ties: Ties) -> list[Shared]:
+    """The pairs of samples whose rows tie far more often between them than within, as copies do."""
+    counts, lengths, sizes = ties
+    found = []
+    for i, j in combinations(np.flatnonzero(counts.any(axis=1)).tolist(), 2):
+        twice = counts[i] + counts[j] == 2
+        total, between = int(twice.sum()), int((counts[i, twice] == 1).sum())
+        usual = 2 * lengths[i] * lengths[j] / (lengths[i] + lengths[j]) / (lengths[i] + lengths[j] - 1)
+        if between <= usual * total:
+            continue
+        # Chernoff's bound on a binomial tail.
+        surprise = between * math.log(between / total / usual)
+        if between < total:
+            surprise += (total - between) * math.log((1 - between / total) / (1 - usual))
+        if surprise > math.log(math.comb(len(sizes), 2) / _CHANCE_OF_SHARING):
+            sample, source = (j, i) if sizes[j] <= sizes[i] else (i, j)
+            # A row that the source's part holds once stands for those that were not drawn.
+            weights = np.where(counts[source] == 1, sizes[source] / lengths[source], counts[source] > 0)
+            share = min(1.0, float(weights @ counts[sample] / lengths[sample]))
+            found.append(Shared(sample, source, share, bool((lengths == sizes)[[i, j]].all())))
+    return found
+
+
+def have_copies(ties: Ties) -> bool:
+    """Whether rows tie far more often within samples than between them, which independent rows never do."""
+    counts, lengths, sizes = ties
+    if counts.sum() - counts.shape[1] < _FEWEST_PAIRS:
         return False
-    counts = np.array(
-        [np.bincount(own, minlength=values.max() + 1) for own in np.split(values, lengths.cumsum()[:-1])]
-    )
     is_rare = (np.maximum(_MOST_COPIES * lengths / sizes, 2) >= counts.T).all(axis=1)
     counts = counts[:, is_rare]
     within = (counts * (counts - 1)).sum() / 2

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ammd.data.clouds import Cloud, Columns, shared_columns
+from ammd.data.clouds import Cloud
 from ammd.data.copies import Without
-from ammd.data.mapping import FeatureMap, as_function, as_table
+from ammd.data.frames import Layout
+from ammd.data.mapping import FeatureMap, as_function
 from ammd.data.pool import equal_quotas, uniform_rows
 from ammd.data.shuffle import Shuffle
 from ammd.errors import InputError
@@ -22,12 +23,12 @@ def fit_to_samples(
     features: Any, clouds: Sequence[Cloud], rng: np.random.Generator, *, in_order: bool = False
 ) -> tuple[FeatureMap, Sequence[Cloud]]:
     """The map, and the rows that are left to test. A series, being `in_order`, gives up its first rows."""
-    columns, size = shared_columns(clouds), _fit_size(clouds)
+    layout, size = Layout.of(clouds), _fit_size(clouds)
     if not _is_estimator(features):
-        return FeatureMap.of(features, clouds[0], columns), clouds
+        return FeatureMap.of(features, clouds), clouds
     if not _learns_from_labels(features):
-        fitted = _fit(features, uniform_rows(clouds, size, rng), None, columns, rng)
-        return FeatureMap.of(fitted, clouds[0], columns), clouds
+        fitted = _fit(features, uniform_rows(clouds, size, rng), None, layout, rng)
+        return FeatureMap.of(fitted, clouds), clouds
     spent = []
     for cloud in clouds:
         if cloud.n_rows < 6:
@@ -38,12 +39,12 @@ def fit_to_samples(
         count = min(int(_TRAINING_SHARE * cloud.n_rows), size // len(clouds))
         spent.append(np.arange(count) if in_order else Shuffle.drawn(rng).first(count, cloud.n_rows))
     rows = np.concatenate([cloud.take(part) for cloud, part in zip(clouds, spent, strict=True)])
-    fitted = _fit(features, rows, np.repeat(np.arange(len(clouds)), list(map(len, spent))), columns, rng)
+    fitted = _fit(features, rows, np.repeat(np.arange(len(clouds)), list(map(len, spent))), layout, rng)
     note = (
         f"{type(features).__name__} was fitted to tell the samples apart on {counted(len(rows), 'row')}, "
         "which the test then left out."
     )
-    return FeatureMap.of(fitted, clouds[0], columns, note), list(map(Without, clouds, spent))
+    return FeatureMap.of(fitted, clouds, note), list(map(Without, clouds, spent))
 
 
 def frozen_if_fitted(model: Any) -> Any:
@@ -62,6 +63,11 @@ def frozen_if_fitted(model: Any) -> Any:
     return as_function(model)
 
 
+def is_ready(function: Any) -> bool:
+    """Whether this is a function that will be used as it stands, and so may need any of a table's columns."""
+    return function is not None and not _is_estimator(function)
+
+
 def fit_to_cohort(
     features: Any,
     clouds: Sequence[Cloud],
@@ -74,25 +80,25 @@ def fit_to_cohort(
     A map that learns from labels takes whole subjects: from a part of a subject's cells it could learn to
     know that subject, and so its label.
     """
-    columns, kept = shared_columns(clouds), np.ones(len(clouds), bool)
+    layout, kept = Layout.of(clouds), np.ones(len(clouds), bool)
     if not _is_estimator(features):
-        return FeatureMap.of(features, clouds[0], columns, "The cells were compared by their features."), kept
+        return FeatureMap.of(features, clouds, "The cells were compared by their features."), kept
     name = type(features).__name__
     if targets is None or not _learns_from_labels(features):
         if _needs_labels(features):
             raise InputError(f"{name} learns from labels, and there are none here.")
-        fitted = _fit(features, _equal_parts(clouds, rng)[0], None, columns, rng)
+        fitted = _fit(features, _equal_parts(clouds, rng)[0], None, layout, rng)
         note = f"The cells were compared by the features of {name}, which was fitted without the labels."
-        return FeatureMap.of(fitted, clouds[0], columns, note), kept
+        return FeatureMap.of(fitted, clouds, note), kept
     kept = ~_training_clouds(targets, np.arange(len(clouds)) if subjects is None else subjects, name, rng)
     spent = [cloud for cloud, keep in zip(clouds, kept, strict=True) if not keep]
     rows, sizes = _equal_parts(spent, rng)
-    fitted = _fit(features, rows, np.repeat(targets[~kept], sizes), columns, rng)
+    fitted = _fit(features, rows, np.repeat(targets[~kept], sizes), layout, rng)
     note = (
         f"The cells were compared by the features of {name}. It was fitted to the labels of "
         f"{joined(cloud.name for cloud in spent)}, which were then left out."
     )
-    return FeatureMap.of(fitted, clouds[0], columns, note), kept
+    return FeatureMap.of(fitted, clouds, note), kept
 
 
 def _training_clouds(
@@ -130,7 +136,7 @@ def _fit(
     estimator: Any,
     rows: np.ndarray,
     targets: np.ndarray | None,
-    columns: Columns | None,
+    layout: Layout,
     rng: np.random.Generator,
 ) -> Any:
     """A fresh copy, fitted. Whatever the estimator had learned may have come from the rows to be tested."""
@@ -141,7 +147,7 @@ def _fit(
         if getattr(part, "random_state", 0) is None:
             part.random_state = int(rng.integers(1 << 31))
     if parts:
-        fitted.fit(as_table(rows[order], columns), *([] if targets is None else [targets[order]]))
+        fitted.fit(layout.restore(rows[order]), *([] if targets is None else [targets[order]]))
     return fitted
 
 

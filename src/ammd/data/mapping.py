@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ammd.data.clouds import ArrayCloud, Cloud, Columns, as_cloud, match_columns, rows_per_chunk
+from ammd.data.clouds import ArrayCloud, Cloud, Columns, as_cloud, rows_per_chunk
+from ammd.data.frames import Layout
 from ammd.errors import InputError
 from ammd.words import counted, joined
 
@@ -23,15 +24,14 @@ class FeatureMap:
     """A function of rows, which gets DataFrames if the samples' columns have names, and else arrays."""
 
     function: Callable[[Any], Any]
-    inputs: Columns | None
-    n_inputs: int
+    inputs: Layout
     columns: Columns = ()
     note: str = ""  # for the result: how it was fitted
 
     @classmethod
-    def of(cls, function: Any, cloud: Cloud, inputs: Columns | None, note: str = "") -> "FeatureMap":
-        """Wrap a callable or a fitted estimator, and try it on a few rows of `cloud`."""
-        bare = cls(as_function(function), inputs, cloud.n_columns, note=note)
+    def of(cls, function: Any, clouds: Sequence[Cloud], note: str = "") -> "FeatureMap":
+        """Wrap a callable or a fitted estimator, and try it on a few rows of the first cloud."""
+        bare, cloud = cls(as_function(function), Layout.of(clouds), note=note), clouds[0]
         rows = next(cloud.chunks())[:_PROBE_ROWS]
         together = bare._output(rows, cloud.name)
         values, part = together.to_array(), bare(rows[: -(-len(rows) // 2)], cloud.name)
@@ -45,18 +45,16 @@ class FeatureMap:
         return replace(bare, columns=together.columns or _output_names(function, together.n_columns))
 
     def __call__(self, rows: np.ndarray, name: str = "the samples") -> np.ndarray:
-        step = min(_CHUNK_ROWS, rows_per_chunk(max(self.n_inputs, len(self.columns))))
+        step = min(_CHUNK_ROWS, rows_per_chunk(max(self.inputs.n_columns, len(self.columns))))
         parts = [self._output(rows[at : at + step], name).to_array() for at in range(0, len(rows), step)]
         return np.concatenate(parts) if parts else np.empty((0, len(self.columns)))
 
     def apply(self, rows: Any) -> Cloud:
         """The features of a cloud or an array, worked out as they are read."""
-        return _Mapped(
-            match_columns(as_cloud(rows, "points"), self.inputs, self.n_inputs, "the samples"), self
-        )
+        return _Mapped(self.inputs.match(rows, "points"), self)
 
     def _output(self, rows: np.ndarray, name: str) -> Cloud:
-        values = self.function(as_table(rows, self.inputs))
+        values = self.function(self.inputs.restore(rows))
         if len(getattr(values, "shape", ())) > 2:
             values = np.reshape(values, (len(values), -1))
         output = as_cloud(values, f"The function's output for a chunk of {name}")
@@ -120,12 +118,3 @@ def _output_names(function: Any, count: int) -> Columns:
     except AttributeError:  # pipelines have the method even where their steps lack it
         names = ()
     return names if len(set(names)) == count else tuple(f"feature {index}" for index in range(count))
-
-
-def as_table(rows: np.ndarray, columns: Columns | None) -> Any:
-    # Always a copy, because a user's function may work in place.
-    if columns is None:
-        return np.array(rows, dtype=np.float64)
-    import pandas as pd
-
-    return pd.DataFrame(rows, columns=list(columns), dtype=np.float64, copy=True)

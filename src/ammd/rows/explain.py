@@ -1,32 +1,34 @@
-"""Where samples differ: the witness, the references and the columns."""
+"""Where samples differ and by how much, worked out on first use."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ammd.data.clouds import ArrayCloud, Cloud, as_cloud, shared_columns
-from ammd.geometry.whitening import inverse_spreads
-from ammd.kernel.compiled import weighted_affinities
+from ammd.data.clouds import Cloud, as_cloud
+from ammd.data.frames import Layout
+from ammd.data.kinds import Kind
 from ammd.parallel import single_threaded_blas
-from ammd.rows import one_kernel
-from ammd.rows.blocks import Blocks
-from ammd.rows.families.affinities import Affinities
+from ammd.rows.blame import LINK, Verdict, judge_columns, shares_of_blame
 from ammd.rows.feature_set import FeatureSet
-from ammd.rows.pipeline import Fused, Outcome, run
-from ammd.rows.preparation import Prepared
-from ammd.rows.scores import TIE_TOLERANCE, energies
+from ammd.rows.one_kernel import OneKernel
+from ammd.rows.pipeline import Outcome, run
+from ammd.rows.preparation import Part, Prepared
+from ammd.rows.rules import Rule, find_rules
 from ammd.rows.settings import Settings
+from ammd.rows.size import Sizes
+from ammd.rows.witness import ByFamilies, ByKernel
 from ammd.stats.importance import Blame, blame_by_location, column_shares
-from ammd.stats.permutation import Relabellings, adjusted_pvalues
+from ammd.stats.size import Size
+from ammd.wording import changes as wording
 
-_WITNESS_VALUES = 1 << 21  # features held at a time
-_MOST_RELABELLINGS = 10_000  # every place's energy is held for each of these
-_MOST_ENERGIES = 20_000_000
 _LOCATED_ROWS = 3000
+_PAIR_PERMUTATIONS = 99  # they only put the scores on one scale
+_MOST_PAIR_COLUMNS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,155 +38,195 @@ class Differences:
     references: np.ndarray  # (R, d), in the data's units
     means: np.ndarray  # (samples, R): each sample's mean affinity
     reference_pvalues: np.ndarray  # (R,)
-    column_scores: np.ndarray  # (d,): each column's share of the difference; they sum to 1, or are all 0
-    column_pvalues: np.ndarray  # (d,): for a change in that column's own centre or spread
+    column_scores: np.ndarray  # (d,): each column's share of the evidence; they sum to 1, or are all 0
+    column_pvalues: np.ndarray  # (d,): for a change in that column alone, whatever its links do
     witness: Callable[[np.ndarray], np.ndarray] = field(repr=False)  # of rows in the columns that were tested
 
 
+class Change(NamedTuple):
+    """What changed in one column. The size is that of the column alone, so a broken link has none."""
+
+    column: str
+    effect_size: float
+    effect_low: float
+    effect_high: float
+    change: (
+        str  # "centre", "spread", "shape", "gaps", "levels", "precision", "repeats", "link with ..." or ""
+    )
+    detail: str
+    pvalue_adjusted: float
+
+
 class Explanation:
-    """Worked out on first use. It holds examples of the rows, but no cloud."""
+    """It holds a bounded part of each sample, and no cloud."""
 
     def __init__(self, prepared: Prepared, outcome: Outcome, rng: np.random.Generator) -> None:
-        self._outcome, self._examples, self._steps = outcome, prepared.examples, prepared.steps
-        self._columns, self._seed = shared_columns(prepared.clouds), int(rng.integers(1 << 62))
+        self.parts, self.layout = prepared.parts, Layout.of([part.cloud for part in prepared.parts])
+        self.columns = tuple(
+            map(str, self.layout.columns or (f"column {at}" for at in self.layout.column_keys))
+        )
+        self._steps, self._seed = prepared.steps, int(rng.integers(1 << 62))
+        self._block_length = outcome.blocks.length if prepared.settings.in_order else None
         self._by_families = outcome if prepared.settings.uses_all_families else None
         if self._by_families is None and prepared.settings.in_order:
-            # The examples are out of order, and would pass for independent rows.
+            # The parts are out of order, and would pass for independent rows.
             settings = Settings(block_length=outcome.blocks.length, period=prepared.settings.period)
             self._by_families = run(prepared.clouds, settings, rng)
+        self._kernel, fused = None, outcome.fused
+        if fused and isinstance(fused.sums.fitted, OneKernel):
+            self._kernel = ByKernel(fused.sums.fitted, fused.sums, outcome.relabellings, prepared.ordinal)
+        self._pairs: dict[tuple[int, int], tuple[Size, tuple[str, ...]]] = {}
 
     @cached_property
     @single_threaded_blas()
     def differences(self) -> Differences:
-        shares, column_pvalues = self._families.columns(self._examples)
-        if (kernel := self._kernel) is None:
-            return Differences(*self._families.references(), shares, column_pvalues, self._witness)
-        if kernel.driven:  # a column counts as far as the model heeds it
-            heeded = kernel.driven.sensitivities
-            shares = column_shares([Blame(np.arange(len(shares))[:, None], shares * heeded)], len(shares))
-            column_pvalues = np.where(heeded > 0, column_pvalues, 1.0)
-        assert self._outcome.fused is not None
-        sums = self._outcome.fused.sums
-        pvalues = local_pvalues(
-            sums.blocks, sums.centred[one_kernel.FAMILY][:, None], self._outcome.relabellings
+        references = (self._kernel or self._families).references()
+        return Differences(*references, self.shares, self._judged[0], self._witness)
+
+    @cached_property
+    @single_threaded_blas()
+    def shares(self) -> np.ndarray:
+        return self._heeded(_shares(self._families, self.parts))
+
+    @property
+    def ranking(self) -> np.ndarray:
+        return np.argsort(-self.shares, kind="stable")
+
+    def blamed(self) -> list[int]:
+        """The columns with a significant change, in order. A link is given once, under its likelier culprit."""
+        blamed: list[int] = []
+        for column in self.ranking.tolist():
+            change, partner, _ = self._judged[1][column]
+            is_bystander = change == LINK and (
+                partner in blamed or self.shares[column] < self.shares.max() / 4
+            )
+            if change and not is_bystander:
+                blamed.append(column)
+        return blamed
+
+    def change(self, column: int) -> Change:
+        """Among three or more samples, the size is that between the two which differ most."""
+        change, partner, pvalue = self._judged[1][column]
+        if change != LINK:
+            levels = self.layout.levels.get(self.layout.column_keys[column], {})
+            detail = wording.detail(change, self._values(column), levels) if change else ""
+        elif partner is None:
+            change, detail = "link with the other columns", ""
+        else:
+            change, detail = f"link with {self.columns[partner]}", ""
+            if self.layout.kinds[column] == self.layout.kinds[partner] == Kind.NUMBER:
+                detail = wording.correlations(self._values([column, partner]))
+        size = self._sizes.of_column(column)
+        return Change(
+            self.columns[column], size.estimate, *size.interval(self.n_pairs), change, detail, pvalue
         )
-        return Differences(
-            kernel.kernel.references,
-            sums.means[one_kernel.FAMILY],
-            pvalues,
-            shares,
-            column_pvalues,
-            self._witness,
-        )
+
+    @cached_property
+    def rules(self) -> tuple[Rule, ...]:
+        heeded = self.ranking[self._heeded(np.ones(len(self.columns)))[self.ranking] > 0]
+        return find_rules(self.parts, self.columns, heeded, self._block_length)
+
+    @property
+    def n_pairs(self) -> int:
+        return len(self.parts) * (len(self.parts) - 1) // 2
+
+    def size(self, *, every_pair: bool) -> Size:
+        """Between the two samples that differ most: of every pair, or else by their mean features."""
+        if len(self.parts) == 2:
+            return self._sizes.whole
+        pairs = combinations(range(len(self.parts)), 2) if every_pair else [self._furthest]
+        return max(self.pair(*pair)[0] for pair in pairs)
+
+    @single_threaded_blas()
+    def pair(self, first: int, second: int) -> tuple[Size, tuple[str, ...]]:
+        """The size and the leading columns of two samples, from their own rows alone."""
+        if (first, second) not in self._pairs:
+            if len(self.parts) == 2:
+                size, shares = self._sizes.whole, self.shares
+            else:
+                parts = self.parts[first], self.parts[second]
+                families = self._test(parts, Settings(n_permutations=_PAIR_PERMUTATIONS))
+                size = Sizes(*parts, families.fitted, self._block_length).whole
+                shares = self._heeded(_shares(families, parts))
+            leading = np.argsort(-shares, kind="stable")[:_MOST_PAIR_COLUMNS]
+            self._pairs[first, second] = (
+                size,
+                tuple(self.columns[at] for at in leading if shares[at] > shares.max() / 4),
+            )
+        return self._pairs[first, second]
 
     def witness(self, points: ArrayLike) -> np.ndarray:
         return self._witness(self._steps(points))
 
     @single_threaded_blas()
     def _witness(self, points: Cloud | np.ndarray) -> np.ndarray:
-        cloud = as_cloud(points, "points")
-        if (kernel := self._kernel) is None:
-            values = self._families.witness(cloud)
-        else:  # the paper's: the sum over references of w_r a(r, x) (mu_X(r) - mu_Y(r))
-            assert self._outcome.fused is not None
-            gaps = self._outcome.blocks.departures(self._outcome.fused.sums.means[one_kernel.FAMILY])
-            values = weighted_affinities(kernel.kernel, cloud, (gaps * kernel.weights).T[None])
+        values = (self._kernel or self._families).witness(as_cloud(points, "points", may_have_gaps=True))
         return values[:, 0] if values.shape[1] == 1 else values
 
-    @property
-    def _kernel(self) -> one_kernel.OneKernel | None:
-        fused = self._outcome.fused
-        return fused.sums.fitted if fused and isinstance(fused.sums.fitted, one_kernel.OneKernel) else None
+    @cached_property
+    def _families(self) -> ByFamilies:
+        """Other methods cannot tell columns apart, so the default test of the parts speaks for them."""
+        return _by_families(self._by_families) if self._by_families else self._test(self.parts, Settings())
+
+    @single_threaded_blas()
+    def _test(self, parts: tuple[Part, ...], settings: Settings) -> ByFamilies:
+        return _by_families(run([part.cloud for part in parts], settings, np.random.default_rng(self._seed)))
 
     @cached_property
-    def _families(self) -> "_ByFamilies":
-        """Other methods cannot tell columns apart, so the default test of the examples speaks for them."""
-        outcome = self._by_families
-        if outcome is None:
-            clouds = [ArrayCloud(rows, "", self._columns) for rows in self._examples]
-            outcome = run(clouds, Settings(), np.random.default_rng(self._seed))
-        assert outcome.fused is not None
-        fitted = outcome.fused.sums.fitted
-        assert isinstance(fitted, FeatureSet)
-        return _ByFamilies(fitted, outcome.fused, outcome.relabellings)
+    @single_threaded_blas()
+    def _judged(self) -> tuple[np.ndarray, list[Verdict]]:
+        pvalues, verdicts = judge_columns(
+            self._families.fused.sums, self._families.relabellings, len(self.columns)
+        )
+        heeded = self._heeded(np.ones(len(pvalues))) > 0
+        verdicts = [
+            each if heeds else Verdict("", None, 1.0) for each, heeds in zip(verdicts, heeded, strict=True)
+        ]
+        return np.where(heeded, pvalues, 1.0), verdicts
+
+    def _heeded(self, shares: np.ndarray) -> np.ndarray:
+        """Under a model, a column counts as far as the model heeds it."""
+        if not (self._kernel and self._kernel.fitted.driven):
+            return shares
+        strengths = shares * self._kernel.fitted.driven.sensitivities
+        return column_shares([Blame(np.arange(len(shares))[:, None], strengths)], len(shares))
+
+    @cached_property
+    def _furthest(self) -> tuple[int, int]:
+        """The two samples whose mean features are furthest apart, beyond what their sizes explain."""
+        sums = self._families.fused.sums
+        means = sums.blocks.means(sums.features.astype(np.float64)) * np.sqrt(sums.blocks.length)
+        noise = np.square(sums.features[: sums.blocks.n_blocks]).mean(axis=0).sum() / sums.blocks.rows
+        return max(
+            combinations(range(len(means)), 2),
+            key=lambda pair: np.square(means[pair[0]] - means[pair[1]]).sum() - noise[list(pair)].sum(),
+        )
+
+    @cached_property
+    def _sizes(self) -> Sizes:
+        first, second = self._furthest
+        return Sizes(self.parts[first], self.parts[second], self._families.fitted, self._block_length)
+
+    def _values(self, columns: int | list[int]) -> dict[str, np.ndarray]:
+        return {part.cloud.name: part.rows[:, columns] for part in self.parts}
 
 
-class _ByFamilies(NamedTuple):
-    """What the families of the default test say."""
-
-    fitted: FeatureSet
-    fused: Fused
-    relabellings: Relabellings
-
-    def references(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The references, each sample's mean affinities in the best band, and their p-values."""
-        sums, family = self.fused.sums, self._affinities
-        by_band = -1, len(family.kernel.bands), len(family.kernel)
-        pvalues = local_pvalues(sums.blocks, sums.centred["affinities"].reshape(by_band), self.relabellings)
-        band = self.fused.evidence()[self._bands].argmax()
-        return family.references, sums.means["affinities"].reshape(by_band)[:, band], pvalues
-
-    def columns(self, examples: tuple[np.ndarray, ...]) -> tuple[np.ndarray, np.ndarray]:
-        """Each column's share of the difference, and its family-wise p-value."""
-        sums, width = self.fused.sums, examples[0].shape[1]
-        blames = []
-        for score, own in zip(sums.scores.scores, sums.observed(), strict=True):
-            if score.columns is not None:
-                freedom = score.matrices.shape[2] * sums.n_contrasts
-                beyond_chance = np.maximum(own[:, 0] - freedom - 2 * np.log(len(own)), 0)
-                blames.append(Blame(score.columns, beyond_chance + 1e-3 * own[:, 0] / freedom / len(own)))
-        evidence = self.fused.evidence()
-        if (
-            sums.scores.scores[int(evidence.argmax())].columns is None
-            and self.fitted.coordinates.axes is None
-        ):
-            points = np.concatenate([rows[: _LOCATED_ROWS // len(examples)] for rows in examples])
-            scaled = self.fitted.coordinates.place(points).scaled
-            # Evidence is about -log p, and so half an energy.
-            blames.append(blame_by_location(scaled, self._witness(points), max(2 * evidence.max(), 1)))
-        own = sums.centred["columns"].reshape(len(sums.features), -1, width)[:, :2]
-        return column_shares(blames, width), local_pvalues(sums.blocks, own, self.relabellings)
-
-    def witness(self, cloud: Cloud) -> np.ndarray:
-        step = max(1, _WITNESS_VALUES // sum(table.shape[1] for table in self.fused.sums.centred.values()))
-        parts = (chunk[at : at + step] for chunk in cloud.chunks() for at in range(0, len(chunk), step))
-        return np.concatenate([self._witness(part) for part in parts])
-
-    def _witness(self, points: np.ndarray) -> np.ndarray:
-        """A regression of the sample on the best band's affinities, and on the best score's features."""
-        sums, evidence, observed = self.fused.sums, self.fused.evidence(), self.fused.sums.observed()
-        rows, blocks, terms = self.fitted.coordinates.place(points), sums.blocks, []
-        for index in sorted({self._bands[evidence[self._bands].argmax()], int(evidence.argmax())}):
-            name, score = sums.scores.families[index], sums.scores.scores[index]
-            gaps = score.features(blocks.departures(sums.means[name]))
-            gaps *= score.differing(observed[index], sums.n_contrasts)
-            own = self.fitted.families[name].sums(rows, np.arange(len(points)), len(points))
-            own = own - np.average(sums.means[name], axis=0, weights=blocks.rows)
-            terms.append(np.tensordot(score.features(own), gaps, axes=((1, 2), (1, 2))))
-        return np.mean(terms, axis=0)
-
-    @property
-    def _affinities(self) -> Affinities:
-        family = self.fitted.families["affinities"]
-        assert isinstance(family, Affinities)
-        return family
-
-    @property
-    def _bands(self) -> list[int]:
-        """The positions of the bands' scores."""
-        own = [index for index, name in enumerate(self.fused.sums.scores.families) if name == "affinities"]
-        return own[: len(self._affinities.kernel.bands)]
+def _by_families(outcome: Outcome) -> ByFamilies:
+    assert outcome.fused is not None
+    fitted = outcome.fused.sums.fitted
+    assert isinstance(fitted, FeatureSet)
+    return ByFamilies(fitted, outcome.fused, outcome.relabellings)
 
 
-def local_pvalues(blocks: Blocks, centred: np.ndarray, relabellings: Relabellings) -> np.ndarray:
-    """Family-wise p-values for each place in (units, sums, places): that any of its sums differs."""
-    flat = centred.reshape(len(centred), -1)
-    features = (flat * inverse_spreads(flat[: blocks.n_blocks])).astype(np.float32)
-    contrasts = blocks.contrasts.astype(np.float32)
-
-    def strongest(orders: np.ndarray) -> np.ndarray:
-        table = energies(features, contrasts.take(orders, axis=1))
-        return table.reshape(*centred.shape[1:], -1).max(axis=0).T
-
-    most = np.clip(_MOST_ENERGIES // centred.shape[2], 1000, _MOST_RELABELLINGS)
-    return adjusted_pvalues(relabellings.at_most(most).evaluate(strongest), tolerance=TIE_TOLERANCE)
+def _shares(families: ByFamilies, parts: tuple[Part, ...]) -> np.ndarray:
+    """If the strongest score names no column, its evidence goes to those that tell where the witness is large."""
+    sums, evidence, located = families.fused.sums, families.fused.evidence(), []
+    coordinates = families.fitted.coordinates
+    if sums.scores.scores[int(evidence.argmax())].columns is None and coordinates.axes is None:
+        points = np.concatenate([part.rows[: _LOCATED_ROWS // len(parts)] for part in parts])
+        witness = families.witness(as_cloud(points, "", may_have_gaps=True))
+        # Evidence is about -log p, and so half an energy.
+        located.append(
+            blame_by_location(coordinates.place(points).scaled, witness, max(2 * evidence.max(), 1))
+        )
+    return shares_of_blame(sums, parts[0].cloud.n_columns, located)

@@ -1,63 +1,89 @@
-"""The steps before a test of rows: copies, delays, a feature map and a model."""
+"""The steps before a test of rows: reading the samples, copies, delays, a feature map and a model."""
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ammd.data.clouds import Cloud, Columns, as_cloud, match_columns, shared_columns
-from ammd.data.copies import have_copies, without_copies
+from ammd.data.clouds import ArrayCloud, Cloud
+from ammd.data.copies import Ties, have_copies, shared_rows, without_copies
 from ammd.data.delays import Delayed
-from ammd.data.features import fit_to_samples, frozen_if_fitted
+from ammd.data.features import fit_to_samples, frozen_if_fitted, is_ready
+from ammd.data.frames import Layout, as_tables, numbers_only
 from ammd.data.mapping import FeatureMap, held_if_small
+from ammd.data.ordinal import Ordinal
 from ammd.rows.blocks import check_sizes
 from ammd.rows.memory import looks_like_series
 from ammd.rows.settings import Settings
-from ammd.wording import rows as wording
+from ammd.wording import notes as wording
 
-_EXAMPLE_ROWS = 6000
-_EXAMPLE_VALUES = 1 << 21
+_KEPT_ROWS, _FEWEST_KEPT_EACH = 24_000, 2000  # which give a size with a standard error below 0.007
+_KEPT_VALUES = 1 << 21
+_GLANCE_ROWS = 3000
 _GLANCE = 25  # times the root of the rows: a random part that shows 30 pairs if one row in ten has a copy
+
+
+class Part(NamedTuple):
+    """A bounded random part of a sample, in random order. A result keeps this instead of the sample."""
+
+    cloud: ArrayCloud
+    positions: np.ndarray  # in the sample
+    size: int  # of the sample
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.cloud.values
 
 
 @dataclass(frozen=True, eq=False)
 class Steps:
     """From the user's columns to those that are tested."""
 
-    columns: Columns | None
-    n_columns: int
+    layout: Layout
     lags: Sequence[int]
     mapping: FeatureMap | None
+    numbers_for: str  # the method, if it takes only numbers
 
     def __call__(self, points: ArrayLike) -> Cloud:
-        cloud = match_columns(as_cloud(points, "points"), self.columns, self.n_columns, "the samples")
+        cloud = self.layout.match(points, "points")
         cloud = Delayed(cloud, self.lags) if self.lags else cloud
-        return self.mapping.apply(cloud) if self.mapping else cloud
+        cloud = self.mapping.apply(cloud) if self.mapping else cloud
+        return numbers_only([cloud], self.numbers_for)[0] if self.numbers_for else cloud
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
     clouds: Sequence[Cloud]  # the rows and columns that are tested
-    examples: tuple[np.ndarray, ...]  # a bounded random part of each
+    parts: tuple[Part, ...]  # of each, before any `ordinal`
     settings: Settings  # whose model has been fitted
     steps: Steps
+    ordinal: Ordinal | None  # what the clouds have been through, for a model
     notes: tuple[str, ...]
+
+
+def read_samples(samples: Mapping[Any, Any], settings: Settings) -> list[Cloud]:
+    """The samples as clouds. A function that is used as it stands gets every column, times included."""
+    function = frozen_if_fitted(settings.model) if settings.features is None else settings.features
+    return as_tables(samples, keep_all=is_ready(function))
 
 
 def prepare(given: Sequence[Cloud], settings: Settings, rng: np.random.Generator) -> Prepared:
     check_sizes(given)
-    clouds, notes, mapping = given, [], None
-    drawn = _draw(clouds, rng)
+    clouds, notes, mapping, ordinal = given, [wording.left_out(given[0].left_out)], None, None
+    parts = _draw(clouds, rng)
     if not settings.in_order:
+        ties = Ties.of([part.rows[: _glance(part.size)] for part in parts], [part.size for part in parts])
+        notes.append(wording.shared_rows(shared_rows(ties), [cloud.name for cloud in clouds]))
+        if have_copies(ties):
+            clouds = [without_copies(cloud) for cloud in clouds]
+            notes.append(wording.copies_counted_once(given, clouds))
         if series := [cloud.name for cloud in clouds if looks_like_series(cloud)]:
             notes.append(wording.like_series(series))
             warnings.warn(notes[-1], stacklevel=3)
-        if have_copies(drawn, [cloud.n_rows for cloud in clouds]):
-            clouds = [without_copies(cloud) for cloud in clouds]
-            notes.append(wording.copies_counted_once(given, clouds))
     if settings.lags:
         clouds = [Delayed(cloud, settings.lags) for cloud in clouds]
     if settings.features is not None:
@@ -68,20 +94,35 @@ def prepare(given: Sequence[Cloud], settings: Settings, rng: np.random.Generator
         model, clouds = fit_to_samples(
             frozen_if_fitted(settings.model), clouds, rng, in_order=settings.in_order
         )
-        settings = replace(settings, model=model)
+        ordinal = Ordinal.fit(model, clouds, rng)
+        settings = replace(settings, model=ordinal.around(model))
         notes.append(model.note)
+    if numbers_for := _numbers_for(settings):
+        clouds = numbers_only(clouds, numbers_for)
     if clouds is not given:
         check_sizes(clouds)
-        drawn = _draw(clouds, rng)
-    examples = tuple(rows[: max(20, _EXAMPLE_ROWS // len(clouds))].copy() for rows in drawn)
-    steps = Steps(shared_columns(given), given[0].n_columns, settings.lags, mapping)
-    return Prepared(clouds, examples, settings, steps, tuple(filter(None, notes)))
+        parts = _draw(clouds, rng)
+    if ordinal:
+        clouds = [ordinal.apply(cloud) for cloud in clouds]
+    steps = Steps(Layout.of(given), settings.lags, mapping, numbers_for)
+    return Prepared(clouds, parts, settings, steps, ordinal, tuple(filter(None, notes)))
 
 
-def _draw(clouds: Sequence[Cloud], rng: np.random.Generator) -> list[np.ndarray]:
-    most = max(20, _EXAMPLE_VALUES // clouds[0].n_columns // len(clouds))
-    wanted = [max(_EXAMPLE_ROWS // len(clouds), _GLANCE * math.isqrt(cloud.n_rows)) for cloud in clouds]
-    streams = rng.spawn(len(clouds))
-    return [
-        cloud.draw(min(size, most), own) for cloud, size, own in zip(clouds, wanted, streams, strict=True)
-    ]
+def _numbers_for(settings: Settings) -> str:
+    if settings.uses_all_families or settings.model is not None:
+        return ""
+    return "A kernel with chosen references" if settings.has_kernel else f"method={settings.method!r}"
+
+
+def _glance(n_rows: int) -> int:
+    return max(_GLANCE_ROWS, _GLANCE * math.isqrt(n_rows))
+
+
+def _draw(clouds: Sequence[Cloud], rng: np.random.Generator) -> tuple[Part, ...]:
+    most = max(20, _KEPT_VALUES // clouds[0].n_columns // len(clouds))
+    parts = []
+    for cloud, stream in zip(clouds, rng.spawn(len(clouds)), strict=True):
+        wanted = max(_KEPT_ROWS // len(clouds), _FEWEST_KEPT_EACH, _GLANCE * math.isqrt(cloud.n_rows))
+        positions = stream.choice(cloud.n_rows, min(wanted, most, cloud.n_rows), replace=False)
+        parts.append(Part(ArrayCloud.like(cloud, cloud.take(positions)), positions, cloud.n_rows))
+    return tuple(parts)

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ammd.rows.explain import Differences, Explanation
+from ammd.data.kinds import Kind
+from ammd.rows.explain import Change, Differences, Explanation
 from ammd.rows.limit import limit_pvalue
 from ammd.rows.pipeline import Fused
+from ammd.rows.rules import Rule
 from ammd.wording import rows as wording
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_EXAMPLE_ROWS = 6000
 
 
 class Pair(NamedTuple):
@@ -25,6 +31,10 @@ class Pair(NamedTuple):
     second: str
     pvalue: float
     pvalue_adjusted: float
+    effect_size: float
+    effect_low: float
+    effect_high: float
+    top_columns: tuple[str, ...]  # the few that matter most
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,13 +50,81 @@ class TestResult:
     scale: str  # in words, the scale at which the evidence is strongest
     names: tuple[str, ...]
     sizes: tuple[int, ...]
-    columns: tuple[str, ...]
-    examples: tuple[np.ndarray, ...]  # a bounded random part of each sample, for plots
+    left_out: Mapping[str, str]  # the columns that were not compared, each with the reason
     block_length: int | None  # rows in each permuted stretch of a time series
     notes: tuple[str, ...]
     _explanation: Explanation
     _fused: Fused | None
-    pairs: tuple[Pair, ...] = ()
+    _pair_pvalues: tuple[tuple[float, float], ...] = ()  # plain and adjusted
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that were tested."""
+        return self._explanation.columns
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        """Whether each column is a number or a category."""
+        return self._explanation.layout.kinds
+
+    @property
+    def levels(self) -> dict[str, Mapping[float, str]]:
+        """For each category, the text of each code that stands for a level in `examples`."""
+        layout = self._explanation.layout
+        named = zip(self.columns, layout.column_keys, strict=True)
+        return {name: layout.levels[key] for name, key in named if key in layout.levels}
+
+    @property
+    def examples(self) -> tuple[np.ndarray, ...]:
+        """A bounded random part of each sample, for plots. Levels are codes, and gaps are NaN."""
+        return tuple(
+            part.rows[: max(20, _EXAMPLE_ROWS // len(self.names))] for part in self._explanation.parts
+        )
+
+    @property
+    def counted_rows(self) -> tuple[int, ...]:
+        """How many rows of each sample the sizes, rules and details come from: all, or a random part."""
+        return tuple(len(part.rows) for part in self._explanation.parts)
+
+    @property
+    def effect_size(self) -> float:
+        """The total variation: the share of one sample's rows that would have to change to match the other.
+
+        It runs from 0 to 1, and does not grow with the rows. It is counted on rows that its fit did not see,
+        so it errs low. Among three or more samples it is that of the two which differ most.
+        """
+        return self._explanation.size(every_pair=bool(self._pair_pvalues)).estimate
+
+    @property
+    def effect_interval(self) -> tuple[float, float]:
+        """95% limits of `effect_size`. The upper one covers only what the test's features can see."""
+        size = self._explanation.size(every_pair=bool(self._pair_pvalues))
+        return size.interval(self._explanation.n_pairs)
+
+    @cached_property
+    def changes(self) -> tuple[Change, ...]:
+        """For each column, the most telling first: the size of its own difference, and what changed."""
+        return tuple(map(self._explanation.change, self._explanation.ranking.tolist()))
+
+    def leading_changes(self, most: int = 5) -> tuple[Change, ...]:
+        """The first few `changes` that are significant. In a wide table this is much quicker."""
+        return tuple(map(self._explanation.change, self._explanation.blamed()[:most]))
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        """Up to three descriptions of rows whose share differs, such as "age < 30 and sex = Female"."""
+        return self._explanation.rules
+
+    @cached_property
+    def pairs(self) -> tuple[Pair, ...]:
+        """From `k_sample_test`: each pair's p-value, size and columns."""
+        pairs = []
+        for (i, j), pvalues in zip(combinations(range(len(self.names)), 2), self._pair_pvalues, strict=False):
+            size, columns = self._explanation.pair(i, j)
+            pairs.append(
+                Pair(self.names[i], self.names[j], *pvalues, size.estimate, *size.interval(), columns)
+            )
+        return tuple(pairs)
 
     @property
     def differences(self) -> Differences:
@@ -68,7 +146,7 @@ class TestResult:
     @property
     def top_columns(self) -> list[str]:
         """The columns, most telling first."""
-        return [self.columns[index] for index in np.argsort(-self.differences.column_scores, kind="stable")]
+        return [self.columns[index] for index in self._explanation.ranking]
 
     def witness(self, points: ArrayLike) -> np.ndarray:
         """Positive where the first sample has more mass than the second.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ammd.data.clouds import Cloud, as_clouds, shared_columns
+from ammd.data.clouds import Cloud
 from ammd.data.shuffle import Seed, generator
 from ammd.errors import InputError
 from ammd.geometry.choice import References
@@ -16,8 +16,8 @@ from ammd.kernel.definition import LowRankCovariances
 from ammd.parallel import single_threaded_blas
 from ammd.rows.explain import Explanation
 from ammd.rows.pipeline import run
-from ammd.rows.preparation import Prepared, prepare
-from ammd.rows.result import Pair, TestResult
+from ammd.rows.preparation import Prepared, prepare, read_samples
+from ammd.rows.result import TestResult
 from ammd.rows.series import Stretches
 from ammd.rows.settings import CLASSICAL, Settings
 from ammd.stats.multiplicity import holm
@@ -51,12 +51,14 @@ def two_sample_test(
 
     Parameters
     ----------
-    X, Y : arrays, lists or DataFrames of rows
-        A 1-D input is one column. DataFrames are matched by column name.
+    X, Y : arrays, lists, tensors or tables of rows
+        A 1-D input is one column. Tables, of pandas, Polars or Arrow, are matched by column name. They may
+        hold categories, booleans, lists of numbers and missing values. Times and identifiers are left out.
     method : {"adaptive", "plain", "spectral", "gaussian", "ks"}
         "plain" is the squared AMMD under one kernel, and "spectral" weights that kernel's first 16
         components alike. The classical ones are the unbiased Gaussian MMD, whose time is quadratic, and
-        Kolmogorov-Smirnov, summed over 20 projections if there are several columns.
+        Kolmogorov-Smirnov, summed over 20 projections if there are several columns. Only the default
+        takes categories and missing values.
     references : (R, d) array, ReferenceSet, or one of "spread", "random", "qr", "quadrature"
         Your own reference points, or the way to choose them. Your own must have been chosen without
         knowing which row is in which sample.
@@ -108,7 +110,7 @@ def two_sample_test(
         model,
     )
     rng = generator(rng)
-    return _test(prepare(as_clouds({"X": X, "Y": Y}), settings, rng), rng)
+    return _test(prepare(read_samples({"X": X, "Y": Y}, settings), settings, rng), rng)
 
 
 def k_sample_test(
@@ -117,7 +119,7 @@ def k_sample_test(
     """Test the null hypothesis that the rows of all samples are independent draws from one distribution.
 
     Give the samples one by one, or as one dict that names them. `options` are those of `two_sample_test`,
-    without the classical methods. The result's `pairs` say which samples differ: each pair is tested on its
+    without the classical methods. The result's `pairs` say which samples differ, by how much and in what: each pair is tested on its
     own rows, and Holm's method adjusts for their number.
 
     Examples
@@ -138,22 +140,21 @@ def k_sample_test(
         )
     if settings.method in CLASSICAL and len(named) > 2:
         raise InputError(f"method={settings.method!r} compares only two samples.")
-    prepared = prepare(as_clouds(named), settings, rng)
+    prepared = prepare(read_samples(named, settings), settings, rng)
     clouds, result = prepared.clouds, _test(prepared, rng)
     if len(clouds) == 2:
-        return replace(result, pairs=(Pair(clouds[0].name, clouds[1].name, result.pvalue, result.pvalue),))
+        return replace(result, _pair_pvalues=((result.pvalue, result.pvalue),))
     if len(clouds) > MAX_PAIRED_SAMPLES:
         note = f"Pairs are tested among at most {MAX_PAIRED_SAMPLES} samples. Try pairwise_distances."
         return replace(result, notes=(*result.notes, note))
     settings = replace(prepared.settings, block_length=result.block_length)
-    return replace(result, pairs=_pairs(clouds, settings, rng))
+    return replace(result, _pair_pvalues=_pairs(clouds, settings, rng))
 
 
 @single_threaded_blas()
 def _test(prepared: Prepared, rng: np.random.Generator) -> TestResult:
     clouds, settings = prepared.clouds, prepared.settings
     outcome = run(clouds, settings, rng)
-    columns = shared_columns(clouds) or [f"column {index}" for index in range(clouds[0].n_columns)]
     blocks = outcome.blocks
     return TestResult(
         statistic=float(outcome.statistics[0]),
@@ -163,8 +164,7 @@ def _test(prepared: Prepared, rng: np.random.Generator) -> TestResult:
         scale=outcome.scale,
         names=tuple(cloud.name for cloud in clouds),
         sizes=tuple(cloud.n_rows for cloud in clouds),
-        columns=tuple(map(str, columns)),
-        examples=prepared.examples,
+        left_out=prepared.steps.layout.left_out,
         block_length=blocks.length if settings.in_order else None,
         notes=(*prepared.notes, *blocks.notes()) if isinstance(blocks, Stretches) else prepared.notes,
         _explanation=Explanation(prepared, outcome, rng),
@@ -173,12 +173,11 @@ def _test(prepared: Prepared, rng: np.random.Generator) -> TestResult:
 
 
 @single_threaded_blas()
-def _pairs(clouds: Sequence[Cloud], settings: Settings, rng: np.random.Generator) -> tuple[Pair, ...]:
+def _pairs(
+    clouds: Sequence[Cloud], settings: Settings, rng: np.random.Generator
+) -> tuple[tuple[float, float], ...]:
     pairs = list(combinations(clouds, 2))
     # Enough relabellings that a p-value can still be small once it is multiplied by the number of pairs.
     settings = replace(settings, n_permutations=max(settings.n_permutations, 50 * len(pairs) - 1))
     pvalues = np.array([run(pair, settings, rng).pvalue for pair in pairs])
-    return tuple(
-        Pair(first.name, second.name, float(p), float(adjusted))
-        for (first, second), p, adjusted in zip(pairs, pvalues, holm(pvalues), strict=True)
-    )
+    return tuple(zip(pvalues.tolist(), holm(pvalues).tolist(), strict=True))

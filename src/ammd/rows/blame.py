@@ -1,0 +1,127 @@
+"""Which columns are to blame for a difference, and what changed in each."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ammd.rows.pipeline import BlockSums
+from ammd.rows.scores import TIE_TOLERANCE, Score
+from ammd.stats.importance import Blame, column_shares
+from ammd.stats.permutation import Relabellings, adjusted_pvalues
+from ammd.words import ALPHA
+
+LINK = "link"
+_MOST_RELABELLINGS, _MOST_ENERGIES = 10_000, 20_000_000
+_ROUNDS = 3
+
+
+class Verdict(NamedTuple):
+    """What changed in one column: a score's `change`, or "" if nothing is significant."""
+
+    change: str
+    partner: int | None  # the other column of a link, if one stands out
+    pvalue_adjusted: float
+
+
+def shares_of_blame(sums: BlockSums, n_columns: int, further: Sequence[Blame] = ()) -> np.ndarray:
+    """Each column's share of the evidence.
+
+    A link's evidence goes mostly to whichever of its two columns has more against it otherwise. So one
+    broken column takes the blame for all its links, and its partners take little.
+    """
+    singles, pairs = list(further), []
+    for score, energies in _observed(sums):
+        assert score.columns is not None
+        freedom = score.matrices.shape[2] * sums.n_contrasts
+        # About the energy beyond what the strongest of so many groups has by chance, and never quite 0.
+        beyond = 2 * np.logaddexp(
+            0, (energies - freedom - np.sqrt(freedom) - 2 * np.log(2 * len(energies))) / 2
+        )
+        (singles if score.columns.shape[1] == 1 else pairs).append(
+            Blame(score.columns, beyond * (energies > 0))
+        )
+    shares = column_shares([*singles, *pairs], n_columns)
+    for _ in range(_ROUNDS):
+        parted = [_parted(blame, shares) for blame in pairs]
+        shares = column_shares([*singles, *parted], n_columns)
+    return shares
+
+
+def _parted(blame: Blame, shares: np.ndarray) -> Blame:
+    parts = shares[blame.columns] + 1e-300
+    strengths = blame.strengths[:, None] * parts / parts.sum(axis=1, keepdims=True)
+    return Blame(blame.columns.reshape(-1, 1), strengths.ravel())
+
+
+def judge_columns(
+    sums: BlockSums, relabellings: Relabellings, n_columns: int
+) -> tuple[np.ndarray, list[Verdict]]:
+    """Each column's p-value for a change of its own, and its verdict. All are adjusted as one family.
+
+    A link is not held against a column whose partner has itself changed.
+    """
+
+    def strongest(orders: np.ndarray) -> np.ndarray:
+        table = np.zeros((2, n_columns, len(orders)), np.float32)
+        for score, energies in zip(
+            sums.scores.scores, sums.scores.by_group(sums.energies(orders)), strict=True
+        ):
+            if score.columns is not None:
+                evidence = _evidence(score, energies, sums.n_contrasts)
+                for columns in score.columns.T:
+                    np.maximum.at(table[int(score.change == LINK)], columns, evidence)
+        return table.reshape(2 * n_columns, -1).T
+
+    most = np.clip(_MOST_ENERGIES // (2 * n_columns), 1000, _MOST_RELABELLINGS)
+    table = relabellings.at_most(most).evaluate(strongest)
+    own, linked = adjusted_pvalues(table, tolerance=TIE_TOLERANCE).reshape(2, -1)
+    changes, partners = _strongest_changes(sums, n_columns)
+    verdicts = []
+    for column, partner in enumerate(partners):
+        if own[column] <= ALPHA:
+            verdicts.append(Verdict(changes[column], None, float(own[column])))
+        elif linked[column] <= ALPHA and (partner is None or own[partner] > ALPHA):
+            verdicts.append(Verdict(LINK, partner, float(linked[column])))
+        else:
+            verdicts.append(Verdict("", None, float(own[column])))
+    return own, verdicts
+
+
+def _strongest_changes(sums: BlockSums, n_columns: int) -> tuple[list[str], list[int | None]]:
+    """For each column, the clearest kind of change in itself, and the partner in its clearest link."""
+    changes, partners = [""] * n_columns, list[int | None]([None] * n_columns)
+    own, linked = np.zeros((2, n_columns))
+    for score, energies in _observed(sums):
+        assert score.columns is not None
+        evidence = _evidence(score, energies[:, None], sums.n_contrasts)[:, 0]
+        for columns, strength in zip(score.columns.tolist(), evidence, strict=True):
+            if score.change != LINK and strength > own[columns[0]]:
+                own[columns[0]], changes[columns[0]] = strength, score.change
+            elif len(set(columns)) == 2:
+                for column, partner in columns, columns[::-1]:
+                    if strength > linked[column]:
+                        linked[column], partners[column] = strength, partner
+    return changes, partners
+
+
+def _evidence(score: Score, energies: np.ndarray, n_contrasts: int) -> np.ndarray:
+    """(groups, labellings): about twice -log p, less an allowance for a column's many groups in this score."""
+    assert score.columns is not None
+    siblings = np.bincount(score.columns.ravel())[score.columns].mean(axis=1, keepdims=True)
+    freedom = score.matrices.shape[2] * n_contrasts
+    return (energies - 2 * (freedom - 1) - 2 * np.log(siblings)).astype(np.float32)
+
+
+def _observed(sums: BlockSums) -> list[tuple[Score, np.ndarray]]:
+    """The scores that name columns, with their groups' energies against the spread within the samples.
+
+    A difference adds to the spread that whitens it, so that no energy can pass the number of blocks. Left
+    so, all large differences would tie.
+    """
+    ceiling = sums.blocks.rows.sum() / sums.blocks.length
+    return [
+        (score, energies[:, 0] / np.maximum(1 - energies[:, 0].astype(np.float64) / ceiling, 1e-4))
+        for score, energies in zip(sums.scores.scores, sums.observed(), strict=True)
+        if score.columns is not None
+    ]
