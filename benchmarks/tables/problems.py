@@ -9,6 +9,8 @@ import numpy as np
 
 from benchmarks.harness import shared
 
+GAP_SHARE = 0.15
+
 
 def table(name):
     return shared("tables").table(name)
@@ -56,16 +58,18 @@ def shifted(values, rng, size, sample):
 def shifted_by_sex(values, rng, size, sample):
     """Up for women and down for men, so that the mean stays."""
     women = sample["sex"] == "Female"
-    return values + np.round(size * values.std() * (women - women.mean()) * rng.uniform(0, 2, len(values)))
+    return values + np.round(size * values.std() * (women - women.mean()))
 
 
 def gaps_follow_age(values, rng, share, sample):
     """As many gaps as before, of which a share move to the old."""
-    filled_in = values.fillna(
-        values.sample(len(values), replace=True, random_state=rng).ffill().bfill().set_axis(values.index)
+    chances = GAP_SHARE * (1 + share * (2 * sample["age"].rank(pct=True) - 1))
+    return (
+        adult()["fnlwgt"]
+        .sample(len(values), random_state=rng)
+        .set_axis(values.index)
+        .mask(_hit(values, rng, chances))
     )
-    chances = values.isna().mean() * (1 + share * (2 * sample["age"].rank(pct=True) - 1))
-    return filled_in.mask(_hit(values, rng, chances))
 
 
 @cache
@@ -74,7 +78,7 @@ def gapped_adult():
     rng, rows = np.random.default_rng(0), table("adult").replace("?", np.nan)
     shares = 1 / np.arange(1, 3001)
     towns = [f"town {number}" for number in rng.choice(3000, len(rows), p=shares / shares.sum())]
-    return rows.assign(town=towns, fnlwgt=blanked(rows["fnlwgt"], rng, 0.15, rows))
+    return rows.assign(town=towns, fnlwgt=blanked(rows["fnlwgt"], rng, GAP_SHARE, rows))
 
 
 @cache
@@ -139,16 +143,16 @@ adult, diamonds, elec = (partial(table, name) for name in ("adult", "diamonds", 
 
 # name: (table, column, change, rows in each sample, effect)
 OWN_FAULTS = {
-    "blanked_hours": (adult, "hours", blanked, 500, 0.02),
+    "blanked_hours": (adult, "hours", blanked, 500, 0.025),
     "more_gaps": (gapped_adult, "fnlwgt", blanked, 500, 0.11),
     "gaps_follow_age": (gapped_adult, "fnlwgt", gaps_follow_age, 1000, 0.9),
     "renamed_towns": (gapped_adult, "town", renamed, 1000, 0.15),
     "renamed_colours": (diamonds, "color", renamed, 500, 0.03),
     "evened_clarity": (diamonds, "clarity", evened, 500, 0.3),
-    "shuffled_cut": (diamonds, "cut", shuffled, 500, 0.3),
-    "shuffled_education": (adult, "education", shuffled, 500, 0.03),
+    "shuffled_cut": (diamonds, "cut", shuffled, 500, 0.2),
+    "shuffled_education": (adult, "education", shuffled, 500, 0.04),
     "shuffled_income": (adult, "income", shuffled, 500, 0.4),
-    "hours_by_sex": (adult, "hours", shifted_by_sex, 500, 0.5),
+    "weight_by_sex": (adult, "fnlwgt", shifted_by_sex, 500, 0.6),
     "filled_momentum": (higgs, "lepton_pT", filled, 500, 0.03),
     "rounded_prices": (diamonds, "price", partly_rounded, 500, 0.2),
     "shifted_weight": (adult, "fnlwgt", shifted, 500, 0.22),
@@ -157,7 +161,7 @@ OWN_FAULTS = {
 }
 
 PATTERNS = {
-    "checkerboard": (checkerboard, 500, 0.4),
+    "checkerboard": (checkerboard, 500, 0.35),
     "fine_checkerboard": (partial(checkerboard, squares=7, width=6), 1000, 0.35),
     "ring_in_noise": (ring_in_noise, 500, 0.45),
     "beside_needles": (beside_needles, 200, 0.04),

@@ -81,7 +81,7 @@ def test_a_report_replaces_only_a_report(run, tables):
     [
         (None, [], "bad.csv does not exist"),
         ("age,income,score\n", [], "empty"),
-        ("age,income,score\n1,2,3\n4,NaN,6\n", [], "'income'"),
+        ("age,income,score\n1,2,3\n4,inf,6\n", [], "'income'"),
         ("age,wage,score\n1,2,3\n4,5,6\n", [], "wage"),
         (None, ["--fail-at", 5], "--fail-at"),
         (None, ["--fail-at", 0.001, "--permutations", 99], "can never fall"),
@@ -98,9 +98,9 @@ def test_bad_input_is_named(run, tables, content, flags, cause):
 
 def test_columns_that_were_not_compared_are_in_the_result(run, tables):
     for name in "ab":
-        tables[name].assign(country=name).to_csv(f"{name}.csv", index=False)
-    assert "Not compared: country." in run("test", "a.csv", "b.csv").out
-    assert list(json.loads(run("test", "a.csv", "b.csv", "--json").out)["left_out"]) == ["country"]
+        tables[name].assign(user_id=range(150)).to_csv(f"{name}.csv", index=False)
+    assert "Not compared: user_id (identifier)." in run("test", "a.csv", "b.csv").out
+    assert list(json.loads(run("test", "a.csv", "b.csv", "--json").out)["left_out"]) == ["user_id"]
 
 
 def test_a_time_series_is_warned_of_once_and_tested_in_blocks_when_declared(run, rng):

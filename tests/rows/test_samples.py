@@ -185,7 +185,8 @@ def test_results_pickle(method, rng):
     ("x", "options", "message"),
     [
         ([[0.0, 1.0]], {}, "X has only 1 row"),
-        ([[0.0, 1.0], [2.0, np.nan]], {}, "X has NaN in row 1, column 1"),
+        ([[0.0, 1.0], [2.0, np.inf]], {}, "X has an infinite value in row 1, column 1"),
+        ([[0.0, 1.0], [2.0, np.nan]], {"method": "ks"}, "X has NaN in row 1, column 1. method='ks' cannot"),
         (np.empty((0, 2)), {}, "X is empty"),
         (np.eye(3), {}, "Y has 2 columns, but X has 3"),
         (np.eye(2), {"method": "best"}, "method must be one of"),

@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from ammd.cli.console import note, say, say_json, warn
+from ammd.cli.limits import FailAbove, FailAt, Limits
 from ammd.cli.options import Json, Permutations, Sample, Seed, with_read_options
-
-DIFFERENT = 1
 
 
 def _series(*names: str, **settings: Any) -> Any:
@@ -23,9 +22,8 @@ def run_test(
     sample: Sample = None,
     json: Json = False,
     report: Annotated[Path | None, Option(metavar="HTML", help="Also write a report to this file.")] = None,
-    fail_at: Annotated[
-        float | None, Option(metavar="P", help="Exit with status 1 if the p-value is at most P.")
-    ] = None,
+    fail_at: FailAt = None,
+    fail_above: FailAbove = None,
     method: Annotated[
         str, Option(metavar="NAME", help="adaptive, or a baseline: plain, spectral, gaussian or ks.")
     ] = "adaptive",
@@ -46,6 +44,7 @@ def run_test(
     """Test whether the rows of two or more files differ, and show where."""
     from ammd.workflow.samples import compare_files, permutations_for
 
+    limits = Limits(fail_at, fail_above)
     if fail_at is not None:
         permutations = permutations_for(fail_at, permutations)
     tested = compare_files(
@@ -70,11 +69,6 @@ def run_test(
         say(str(result))
     if report is not None:
         note(f"Report: {report}")
-    if fail_at is None:
-        return
-    if result.pvalue <= fail_at:
-        note(f"The check fails: p is at most {fail_at:g}.")
-        raise Exit(DIFFERENT)
-    note(f"The check passes: p is above {fail_at:g}.")
-    if result.at_floor:
+    if fail_at is not None and result.at_floor and result.pvalue > fail_at:
         warn(f"These samples are too small for the p-value ever to reach {fail_at:g}.")
+    limits.enforce([result.pvalue], [result.effect_interval[0]] if fail_above is not None else [])

@@ -29,7 +29,7 @@ _INSPECTED_ROWS = 10_000
 
 
 class Table(NamedTuple):
-    """Columns of numbers as NumPy holds them, and the others as Arrow does. Lists and structs are in parts."""
+    """Numbers as NumPy holds them, and other columns as Arrow does. Lists and structs are in parts."""
 
     name: str
     stored: dict[Hashable, Stored]
@@ -110,7 +110,7 @@ class TableCloud(Cloud):
 
 
 def _unnamed_columns(sample: Any) -> dict[Any, Any] | None:
-    """The columns of a series, an array or a list of rows, unless it is plain numbers or has no such shape."""
+    """The columns of a series, an array or a list of rows. None if it is plain numbers, or no table."""
     if holds_numbers(sample) or hasattr(sample, "obsm"):
         return None
     if hasattr(sample, "to_numpy"):

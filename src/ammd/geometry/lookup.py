@@ -18,7 +18,7 @@ FLOAT32_DROPS = 29  # of a float64's bits
 
 
 def keys_of(values: np.ndarray, columns: np.ndarray, dropped_bits: int = 0) -> np.ndarray:
-    """(columns, n): whole numbers that are equal where the values are, once rounded. All gaps are one value."""
+    """(columns, n): integers that are equal where the values are, once rounded. All gaps are equal."""
     return _keys(np.asarray(values, np.float64).view(np.uint64), columns, np.uint64(dropped_bits))
 
 

@@ -106,7 +106,7 @@ def _strongest_changes(sums: BlockSums, n_columns: int) -> tuple[list[str], list
 
 
 def _evidence(score: Score, energies: np.ndarray, n_contrasts: int) -> np.ndarray:
-    """(groups, labellings): about twice -log p, less an allowance for a column's many groups in this score."""
+    """(groups, labellings): about twice -log p, less an allowance for each column's many groups."""
     assert score.columns is not None
     siblings = np.bincount(score.columns.ravel())[score.columns].mean(axis=1, keepdims=True)
     freedom = score.matrices.shape[2] * n_contrasts

@@ -93,7 +93,7 @@ class Explanation:
         return np.argsort(-self.shares, kind="stable")
 
     def blamed(self) -> list[int]:
-        """The columns with a significant change, in order. A link is given once, under its likelier culprit."""
+        """The columns with a significant change, in order. A link is given once, under its likelier end."""
         blamed: list[int] = []
         for column in self.ranking.tolist():
             change, partner, _ = self._judged[1][column]
@@ -105,7 +105,7 @@ class Explanation:
         return blamed
 
     def change(self, column: int) -> Change:
-        """Among three or more samples, the size is that between the two which differ most."""
+        """Among three or more samples, the size is that between the furthest two."""
         change, partner, pvalue = self._judged[1][column]
         if change != LINK:
             levels = self.layout.levels.get(self.layout.column_keys[column], {})
@@ -219,7 +219,7 @@ def _by_families(outcome: Outcome) -> ByFamilies:
 
 
 def _shares(families: ByFamilies, parts: tuple[Part, ...]) -> np.ndarray:
-    """If the strongest score names no column, its evidence goes to those that tell where the witness is large."""
+    """If the strongest score names no column, those that tell where the witness is large take its part."""
     sums, evidence, located = families.fused.sums, families.fused.evidence(), []
     coordinates = families.fitted.coordinates
     if sums.scores.scores[int(evidence.argmax())].columns is None and coordinates.axes is None:

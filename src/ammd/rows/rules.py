@@ -83,6 +83,9 @@ def find_rules(
         chosen = tuple(conditions[at] for at in dict.fromkeys([firsts[best], seconds[best]]))
         columns = tuple(dict.fromkeys(names[condition.column] for condition in chosen))
         text = " and ".join(_text(each, names[each.column], levels[each.column]) for each in chosen)
+        if len(columns) == 1 and {each.relation for each in chosen} == {"<", "≥"}:
+            low, high = sorted(threshold.value for threshold in chosen)
+            text = f"{threshold_text(low)} ≤ {columns[0]} < {threshold_text(high)}"
         rule = Rule(text, tuple((counts[:, best] / sizes).tolist()), 1.0, columns, chosen)
         inflation = _inflation(rule, parts, block_length) if block_length else 1.0
         overall, anew = (

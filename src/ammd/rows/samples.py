@@ -119,8 +119,8 @@ def k_sample_test(
     """Test the null hypothesis that the rows of all samples are independent draws from one distribution.
 
     Give the samples one by one, or as one dict that names them. `options` are those of `two_sample_test`,
-    without the classical methods. The result's `pairs` say which samples differ, by how much and in what: each pair is tested on its
-    own rows, and Holm's method adjusts for their number.
+    without the classical methods. The result's `pairs` say which samples differ, by how much and in what.
+    Each pair is tested on its own rows, and Holm's method adjusts for their number.
 
     Examples
     --------

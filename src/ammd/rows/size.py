@@ -122,10 +122,14 @@ def _family_witnesses(fitted: FeatureSet, points: np.ndarray, rows: Folds) -> np
 
 
 def _direction(score: Score, means: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """(folds, folds, sums): the weights of a family's sums in one score's witness, fitted outside two folds."""
+    """(folds, folds, sums): the weights of the sums in one score's witness, fitted outside two folds."""
     gaps = score.features((means[1] - means[0]).reshape(N_FOLDS**2, -1))
     energies = np.square(gaps).sum(axis=2) / (1 / sizes).sum(axis=0).reshape(-1, 1)
     gaps = gaps * score.differing(energies.T, 1).T[:, :, None]
     weights = np.zeros((means.shape[-1], N_FOLDS**2))
-    np.add.at(weights, score.inputs, score.matrices @ gaps.transpose(1, 2, 0))
+    np.add.at(
+        weights,
+        np.broadcast_to(score.inputs, score.matrices.shape[:2]),
+        score.matrices @ gaps.transpose(1, 2, 0),
+    )
     return weights.T.reshape(N_FOLDS, N_FOLDS, -1)

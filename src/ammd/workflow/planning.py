@@ -88,7 +88,7 @@ def _two_samples(files: Sequence[Path], design: dict[str, Any], read: ReadOption
         raise InputError("--subject, --batch and --covariate describe a cohort: give --group too.")
     if design["sample"] is None and len(files) != 2:
         raise InputError("Give two files, or a sample sheet and --group to plan the subjects of a cohort.")
-    panel, clouds = open_clouds(files, sample=design["sample"], **read)
+    panel, clouds = open_clouds(files, sample=design["sample"], mixed=True, **read)
     if len(clouds) != 2:
         raise InputError(f"A plan is for two samples, not {len(clouds)}. For a cohort, give --group.")
     for sentence in (*panel.describe(), *([_TUBES] if panel.cytometry else [])):

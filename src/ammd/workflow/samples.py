@@ -15,7 +15,8 @@ from ammd.errors import InputError
 from ammd.io import open_clouds
 from ammd.io.outputs import check_file, write_file
 from ammd.report import is_test_report
-from ammd.words import counted, joined
+from ammd.wording import notes as wording
+from ammd.words import counted
 from ammd.workflow import flags
 
 if TYPE_CHECKING:
@@ -52,16 +53,20 @@ def permutations_for(level: float, given: int | None) -> int:
 @dataclass(frozen=True)
 class FileTest:
     result: TestResult
-    left_out: dict[str, str]  # the columns that were not compared, each with the reason
     warnings: list[str]
 
     def summary(self) -> dict[str, Any]:
         """What `ammd test --json` prints."""
-        result, differences = self.result, self.result.differences
-        columns = zip(result.columns, differences.column_scores, differences.column_pvalues, strict=True)
+        result = self.result
+        shares = dict(zip(result.columns, result.differences.column_scores, strict=True))
+        columns = {
+            change.column: {"share": shares[change.column], **change._asdict()} for change in result.changes
+        }
         return {
             "statistic": result.statistic,
             "pvalue": result.pvalue,
+            "effect_size": result.effect_size,
+            "effect_interval": result.effect_interval,
             "at_floor": result.at_floor,
             "asymptotic_pvalue": result.asymptotic_pvalue if result.at_floor else None,
             "n_permutations": len(result.null_distribution),
@@ -69,9 +74,18 @@ class FileTest:
             "method": result.method,
             "scale": result.scale,
             "samples": dict(zip(result.names, result.sizes, strict=True)),
+            "counted_rows": dict(zip(result.names, result.counted_rows, strict=True)),
             "top_columns": result.top_columns,
-            "columns": {name: {"share": share, "pvalue_adjusted": p} for name, share, p in columns},
-            "left_out": self.left_out,
+            "columns": {name: columns[name] for name in result.columns},
+            "rules": [
+                {
+                    "text": rule.text,
+                    "shares": dict(zip(result.names, rule.shares, strict=True)),
+                    "pvalue_adjusted": rule.pvalue_adjusted,
+                }
+                for rule in result.rules
+            ],
+            "left_out": result.left_out,
             "pairs": [pair._asdict() for pair in result.pairs],
             "notes": result.notes,
             "warnings": self.warnings,
@@ -90,7 +104,7 @@ def compare_files(
         )
     if report is not None:
         check_file(report, is_ours=is_test_report)
-    panel, clouds = open_clouds(files, sample=sample, **read)
+    panel, clouds = open_clouds(files, sample=sample, mixed=True, **read)
     if len(clouds) < 2:
         raise InputError(f"The column {sample!r} has only one value, so there is nothing to compare.")
     reading = [*panel.describe(), *flags.shares_kept(clouds)]
@@ -110,8 +124,8 @@ def compare_files(
     if panel.cytometry:
         notes.append(_TUBES)
     elif left_out:
-        notes.append(f"Not compared: {joined(name or 'a column with no name' for name in left_out)}.")
-    result = replace(result, notes=tuple(notes))
+        notes.append(wording.left_out(left_out))
+    result = replace(result, left_out=left_out, notes=tuple(notes))
     if report is not None:
         from ammd.report.samples import samples_report  # Matplotlib is slow to import
 
@@ -119,4 +133,4 @@ def compare_files(
         settings["seed"] = settings.pop("rng", None)
         page = samples_report(result, flags=doubts, reading=reading, settings=settings)
         write_file(report, page, is_ours=is_test_report)
-    return FileTest(result, left_out, doubts)
+    return FileTest(result, doubts)

@@ -14,6 +14,7 @@ from ammd.rows.scores import Score, one_by_one
 
 _MOST_COUNTS, _MOST_COUNTS_EACH, _FEWEST_COUNTS_EACH = 2048, 384, 8
 _FEWEST_BUCKETS = 4
+_AMPLE_VARIANCE = 0.01  # that of a level with about this share of the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,16 +74,19 @@ class Categories:
         if not len(live):
             return []
         owned = np.bincount(owners[live], minlength=len(self.columns))
-        siblings, varying = owned[owners[live]], np.flatnonzero(owned)
+        varying = np.flatnonzero(owned)
         inputs, matrices = one_by_one(centred, live)
         blamed, chance = self.columns[owners[live], None], min(0.5, 0.6 / np.sqrt(len(varying)))
+        # A level of very few rows could never be significant, so it takes little of its column's chance.
+        claims = np.minimum(matrices.ravel() ** -2, _AMPLE_VARIANCE)
+        claims /= np.bincount(owners[live], claims)[owners[live]]
         rarities = one_by_one(centred, len(owners) + varying)
         return [
             Score(
                 "the shares of single levels",
                 inputs,
                 matrices,
-                chance / siblings,
+                chance * claims,
                 columns=blamed,
                 change="levels",
             ),
@@ -90,7 +94,7 @@ class Categories:
             Score(
                 "the shares of many levels",
                 inputs,
-                matrices * siblings[:, None, None] ** -0.25,
+                matrices * claims[:, None, None] ** 0.25,
                 columns=blamed,
                 change="levels",
             ),

@@ -101,11 +101,10 @@ class Links:
         ]
         if self.rises.any():
             columns, directions = self._detachments(centred[:, inputs[:, 0]])
-            every = np.tile(inputs[:, 0], (len(columns), 1))
             scores.append(
                 Score(
                     "all the links of one column",
-                    every,
+                    inputs[None, :, 0],
                     directions[:, :, None],
                     1 / len(columns),
                     columns=columns[:, None],

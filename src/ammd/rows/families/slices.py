@@ -17,6 +17,7 @@ _MOST_CELLS = 1 << 21  # rows times pairs
 _MOST_SLICES = 12
 _ROWS_PER_BIN = 4
 _SIGNAL = 0.8  # the part of a wave's energy that is signal, in a slice that has a pattern
+_ODDS_AGAINST = 4  # any slice's having a pattern, before the pool is seen
 _LEAST_CHANCE = 0.02
 
 _ORDERS = np.arange(1, _WAVES + 1)
@@ -27,7 +28,7 @@ _WAVE_ODDS = np.where(_ROUGHNESS > 2, 0.2 / _ROUGHNESS, 0).astype(np.float32)
 
 @dataclass(frozen=True, eq=False)
 class Slices:
-    """The patterns that pairs of columns show in the pool, as sums of cosine waves in their ranks.
+    """The patterns that pairs of columns show in the pool, as sums of waves in their ranks.
 
     A pattern that only one sample has shows in the pool at half its strength. So the pool says where to
     look and for what, and the test pays for a few features instead of every cell of every slice.
@@ -50,20 +51,22 @@ class Slices:
         bins = bins_of(scaled, columns, edges)
         waves = _waves(np.array([np.bincount(own, minlength=_BINS) for own in bins]) / len(scaled))
         first, second = waves[pairs[:, 0]], waves[pairs[:, 1]]
-        sizes = first.mT @ cross_counts(bins, pairs, _BINS) @ second / np.float32(np.sqrt(len(scaled)))
+        counts = cross_counts(bins, pairs, _BINS)[:, None] / np.float32(np.sqrt(len(scaled)))
+        sizes = first.mT @ counts @ second  # (pairs, phases, waves, waves): standard normal without a pattern
 
         # Each wave's odds of being real, and then each slice's log Bayes factor against having no pattern.
         odds = _WAVE_ODDS * (1 - _SIGNAL) ** 0.5 * np.exp(np.minimum(_SIGNAL / 2 * np.square(sizes), 60))
-        evidence = np.log1p(odds).sum(axis=(1, 2)) - np.log1p(_WAVE_ODDS).sum()
-        chances = (1 + np.tanh((evidence - np.log(4 * len(pairs))) / 2)) / 2
+        by_phase = np.log1p(odds).sum(axis=(2, 3)) - np.log1p(_WAVE_ODDS).sum()
+        evidence = by_phase.max(axis=1)
+        chances = (1 + np.tanh((evidence - np.log(_ODDS_AGAINST * len(pairs))) / 2)) / 2
         chosen = np.argsort(-evidence.round(2), kind="stable")[:_MOST_SLICES]
         chosen = chosen[chances[chosen] > _LEAST_CHANCE]
         if not len(chosen):
             return None
-        patterns = (sizes * odds / (1 + odds))[chosen]
-        tables = (
-            first[chosen] @ (patterns / np.abs(patterns).max(axis=(1, 2), keepdims=True)) @ second[chosen].mT
-        )
+        best = chosen, by_phase[chosen].argmax(axis=1)
+        patterns = sizes[best] * odds[best] / (1 + odds[best])
+        patterns /= np.abs(patterns).max(axis=(1, 2), keepdims=True)
+        tables = first[best] @ patterns @ second[best].mT
         used, among = np.unique(pairs[chosen], return_inverse=True)
         return cls(
             columns[used],
@@ -88,12 +91,15 @@ class Slices:
 
 
 def _waves(shares: np.ndarray) -> np.ndarray:
-    """(columns, bins, waves): orthonormal under each column's shares of rows, and zero where ties leave none."""
-    ranks, roots = np.cumsum(shares, axis=1) - shares / 2, np.sqrt(shares)[:, :, None]
-    cosines = np.cos(np.pi * ranks[:, :, None] * np.arange(_WAVES + 1))
-    if shares.max() < 2 / _BINS:  # even bins need no correction
-        return (np.sqrt(2) * cosines[:, :, 1:]).astype(np.float32)
-    axes, triangle = np.linalg.qr(roots * cosines)
-    possible = np.abs(np.einsum("cii->ci", triangle)) > 1e-3
-    waves = axes * np.logical_and.accumulate(possible, axis=1)[:, None] / np.where(roots > 0, roots, np.inf)
-    return waves[:, :, 1:].astype(np.float32)
+    """(columns, 2, bins, waves): cosines and sines, orthonormal under each column's shares of rows.
+
+    Where ties leave a column few bins, the faster waves are zero.
+    """
+    ranks, roots = np.cumsum(shares, axis=1) - shares / 2, np.sqrt(shares)[:, None, :, None]
+    angles = np.pi * ranks[:, :, None] * np.arange(_WAVES + 1)
+    plain = np.stack([np.cos(angles), np.sin(angles)], axis=1)
+    plain[..., 0] = 1
+    axes, triangle = np.linalg.qr(roots * plain)
+    possible = np.logical_and.accumulate(np.abs(np.einsum("cpii->cpi", triangle)) > 1e-3, axis=2)
+    waves = axes * possible[:, :, None] / np.where(roots > 0, roots, np.inf)
+    return waves[..., 1:].astype(np.float32)
