@@ -1,4 +1,4 @@
-"""Reading FCS files of 40 compensated channels, beside FlowIO with NumPy and beside a plain copy of the bytes."""
+"""Reading FCS files of 40 compensated channels, beside FlowIO with NumPy and a plain copy of the bytes."""
 
 import tempfile
 import time

@@ -104,6 +104,15 @@ def test_mixed_compensation_stops(fcs, events, other):  # flowCore 254
         assert len(read_cloud(later, panel=panel, compensation="mixed")) == len(events)
 
 
+def test_a_matrix_that_lacks_a_corrected_marker_is_mixed_too(fcs, events):
+    whole, part = (
+        fcs(events, detectors=DETECTORS, keywords={"SPILL": keyword(o)}) for o in ((0, 1, 2), (0, 1))
+    )
+    with pytest.raises(InputError, match="Compensation is mixed"):
+        read_clouds([whole, part])
+    assert len(read_clouds([whole, part], exclude=["CD8"])) == 2
+
+
 def test_single_precision_does_not_show_after_the_transform(fcs, rng):
     matrix = np.eye(40) + rng.uniform(0, 0.3, (40, 40)) * (rng.random((40, 40)) < 0.1) * (1 - np.eye(40))
     stored = (np.where(rng.random((500, 40)) < 0.2, 1e5, 0) @ matrix).astype(np.float32)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ class Spillover(NamedTuple):
     channels: list[int]  # positions in the file, in the matrix's order
     matrix: np.ndarray  # stored = true @ matrix
     inverse: np.ndarray
+    corrected: frozenset[int]  # the channels into which others spill
 
     def sources(self, wanted: Sequence[int]) -> list[int]:
         """The channels that are needed to compensate the wanted ones."""
@@ -103,7 +105,10 @@ def _spillover(text: str, channels: tuple[names.Channel, ...]) -> Spillover | st
     repeats = len(set(positions)) < len(positions)
     if repeats or not np.abs(matrix).max() < 1e8 or np.linalg.svdvals(matrix)[-1] < 1e-8:
         raise InputError("the spillover matrix cannot be inverted")
-    return Spillover([at for at in positions if at is not None], matrix, np.linalg.inv(matrix))
+    found = [at for at in positions if at is not None]
+    return Spillover(
+        found, matrix, np.linalg.inv(matrix), frozenset(compress(found, (matrix != 0).sum(axis=0) > 1))
+    )
 
 
 def _positions(wanted: Sequence[str], channels: tuple[names.Channel, ...]) -> list[int | None]:

@@ -30,8 +30,7 @@ class Checked(NamedTuple):
     n_kept: int
     mask: np.ndarray | None  # the kept events as packed bits, or None for all
     finite: bool  # in every channel that is read, whether needed or not
-    n_non_finite: int
-    non_finite: np.ndarray
+    non_finite: np.ndarray  # values, and last the events that have any
     saturated: np.ndarray
 
 
@@ -140,17 +139,19 @@ class Events:
             for column, (rule, channel) in zip(gated.T, self.rules, strict=True):
                 unknown = False if bad is None else bad[:, self.inputs.index(channel)]
                 keep &= rule.passes(column) & ~np.isnan(column) | unknown
-        n_bad, by_channel = 0, np.zeros(len(self.inputs), int)
+        non_finite = np.zeros(len(self.inputs) + 1, int)
         if bad is not None:
             bad &= np.isin(self.inputs, self.needed)
             if not self.is_fcs:
                 self._refuse(bad & keep[:, None], range(span.start, span.stop))
-            n_bad, by_channel = int(bad.any(axis=1).sum()), bad.sum(axis=0)
+            else:
+                non_finite = np.append(bad.sum(axis=0), bad.any(axis=1).sum())
             keep &= ~bad.any(axis=1)
         n_kept = int(np.count_nonzero(keep))
         mask = None if n_kept == len(keep) else np.packbits(keep)
-        saturated = self._saturated(values, keep)
-        self._checked[span.start] = Checked(n_kept, mask, bad is None, n_bad, by_channel, saturated)
+        self._checked[span.start] = Checked(
+            n_kept, mask, bad is None, non_finite, self._saturated(values, keep)
+        )
         return values
 
     def _saturated(self, values: np.ndarray, keep: np.ndarray) -> np.ndarray:
@@ -159,9 +160,8 @@ class Events:
             return np.zeros(len(low), int)
         rows, columns = np.divmod(np.flatnonzero(values >= low.min()), len(low))
         # A float may lie above its range, and then it was not cut off there.
-        at_top = (
-            keep[rows] & (low[columns] <= values[rows, columns]) & (values[rows, columns] <= high[columns])
-        )
+        bright = values[rows, columns]
+        at_top = keep[rows] & (low[columns] <= bright) & (bright <= high[columns])
         return np.bincount(columns[at_top], minlength=len(low))
 
     @cached_property
@@ -194,10 +194,9 @@ class Events:
         for span in self.source.spans():
             if span.start not in self._checked:
                 self._check(span)
-        spans = [self._checked[span.start] for span in self.source.spans()]
-        name, n_events = self.source.name, self.source.n_events
-        n_bad, by_channel = self._non_finite(spans)
-        if self.is_fcs and (n_bad > max(10, _MOST_NON_FINITE * n_events) or n_bad == n_events):
+        spans = [checked for _, checked in sorted(self._checked.items())]
+        name, n_events, (n_bad, by_channel) = self.source.name, self.source.n_events, self._non_finite()
+        if n_bad > max(10, _MOST_NON_FINITE * n_events) or n_bad == n_events:
             raise InputError(
                 f"{name} has non-finite values in {n_bad} of {n_events} events, too many to leave out: "
                 f"{listed(f'{count} in {label}' for label, count in by_channel.items())}."
@@ -210,19 +209,14 @@ class Events:
         self._all_checked = spans
         return spans
 
-    def _non_finite(self, spans: Sequence[Checked]) -> tuple[int, dict[str, int]]:
-        counts, labels = (
-            np.sum([span.non_finite for span in spans], axis=0),
-            names.labels(self.source.channels),
-        )
-        by_channel = {labels[at]: int(n) for at, n in sorted(zip(self.inputs, counts, strict=True)) if n}
-        return sum(span.n_non_finite for span in spans), by_channel
+    def _non_finite(self) -> tuple[int, dict[str, int]]:
+        *counts, n_events = np.sum([span.non_finite for span in self._checked.values()], axis=0).tolist()
+        labels = names.labels(self.source.channels)
+        return n_events, {labels[at]: n for at, n in sorted(zip(self.inputs, counts, strict=True)) if n}
 
     def non_finite(self) -> tuple[int, dict[str, int]]:
         """How many events are left out for non-finite values, and the count of those values by channel."""
-        return (
-            self._non_finite(self.checked) if self.n_kept < self.source.n_events and self.is_fcs else (0, {})
-        )
+        return self._non_finite() if self.n_kept < self.source.n_events else (0, {})
 
     @property
     def n_kept(self) -> int:
@@ -235,8 +229,7 @@ class Events:
         if self.n_kept == self.source.n_events:
             return rows
         starts = np.cumsum([0, *(span.n_kept for span in self.checked[:-1])])
-        groups = zip(
-            self.source.spans(), starts, np.split(rows, np.searchsorted(rows, starts[1:])), strict=True
-        )
+        by_span = np.split(rows, np.searchsorted(rows, starts[1:]))
+        groups = zip(self.source.spans(), starts, by_span, strict=True)
         parts = [np.arange(s.start, s.stop)[self._kept(s)][part - at] for s, at, part in groups if len(part)]
         return np.concatenate([rows[:0], *parts])

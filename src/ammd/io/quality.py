@@ -62,7 +62,7 @@ def non_finite_warning(file: str, n_events: int, by_channel: dict[str, int]) -> 
 def assess(cloud: FileCloud) -> Quality:
     events, source, saturated, unstable = cloud.events, cloud.source, {}, ""
     if cloud.panel.cytometry:
-        counts = dict(zip(events.inputs, sum(span.saturated for span in events.checked), strict=True))
+        counts = dict(zip(events.inputs, np.sum([s.saturated for s in events.checked], axis=0), strict=True))
         saturated = {name: int(counts[at]) for name, at in events.found.items() if counts.get(at)}
         unstable = _instability(cloud)
     return Quality(source.name, source.n_events, events.n_kept, *events.non_finite(), saturated, unstable)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ammd.kernel.compiled import _layout
+from ammd.kernel.compiled import needs_double
 from ammd.kernel.definition import Kernel
 
 _MOST_EXPONENT = 60.0  # beyond this an affinity is as good as 0, and subnormal numbers are very slow
@@ -93,9 +93,7 @@ def unit_sums(
     """What `compiled.unit_sums` gives, worked out on a device, and in single precision where it is."""
     place = torch.device(device)
     widest = torch.float32 if place.type == "mps" else torch.float64  # Apple's GPUs have only single
-    dtype = (
-        widest if _layout(kernel, double).weights.dtype == np.float64 else exact_type(torch.float32, place)
-    )
+    dtype = widest if double or needs_double(kernel) else exact_type(torch.float32, place)
     # Centred before rounding, so that an offset costs no digits.
     centre = np.median(kernel.references, axis=0)
     tensors = TensorKernel.of(

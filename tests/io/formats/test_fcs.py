@@ -121,6 +121,12 @@ def test_writers_quirks_are_read(fcs_bytes, save, quirk):
         assert_array_equal(stored(save(fcs_bytes(VALUES, **quirk) + tail)), VALUES)
 
 
+def test_parsed_events_have_a_fingerprint(fcs):
+    paths = [fcs(VALUES.clip(0, 999) + shift, kinds="A", bits=4) for shift in (0, 0, 1)]
+    first, same, other = (open_clouds([path], cofactor=5)[1][0].fingerprint() for path in paths)
+    assert first == same != other
+
+
 def test_header_that_caps_its_offsets(fcs_bytes, save):
     content = fcs_bytes(VALUES, text=None, keywords={"$TOT": 9_000_000})
     path = save(content[:34] + b"99999999" + content[42:])

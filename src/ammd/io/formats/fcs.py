@@ -19,7 +19,7 @@ from ammd.io.faults import listed
 from ammd.io.formats import storage
 from ammd.io.formats.keywords import Dataset, read_datasets
 from ammd.io.names import Channel
-from ammd.io.source import Parsed, Records, Rows, Source, columns_of
+from ammd.io.source import Parsed, Records, Rows, Source, Stamp, columns_of
 
 MAX_FCS_CHANNELS = 10_000
 SPILLOVER_KEYWORDS = ("$SPILLOVER", "SPILL", "$SPILL", "SPILLOVER")
@@ -29,7 +29,7 @@ class FcsSource(Source):
     path: Path
 
     def __init__(self, path: Path, name: str, dataset: int | None = None) -> None:
-        self.path, self.name = path.absolute(), name
+        self.path, self.name, self._stamp = path.absolute(), name, Stamp(path)
         try:
             self._open(dataset)
         except ValueError as error:
@@ -114,8 +114,8 @@ class FcsSource(Source):
 
     def digest(self) -> str:
         with self.path.open("rb") as file:
-            digest = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
-        self._records.stamp.check()
+            digest = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+        self._stamp.check()
         return f"{digest}/{self.dataset}"
 
 

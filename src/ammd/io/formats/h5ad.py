@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -162,7 +162,7 @@ class AnnDataSource(Source):
         return set(map(str, few.columns[few.nunique() > 1]))
 
 
-def open_store(path: Path, mode: str = "r") -> Any:
+def open_store(path: Path, mode: Literal["r", "r+"] = "r") -> Any:
     """A context that gives the root group of an .h5ad file or a Zarr store."""
     try:
         import anndata  # noqa: F401

@@ -60,7 +60,7 @@ def settle(
     sources: Mapping[str, Source], draft: Panel, options: ReadOptions, weighting: Weighting, faults: Faults
 ) -> tuple[Panel, list[FileCloud]]:
     """One panel for the sources, and their clouds. If `faults` has grown, the panel is as far as it got."""
-    panel, found, clouds = draft, Faults(), []
+    panel, found, clouds = draft, Faults(), list[FileCloud]()
     if not sources:
         return panel, clouds
     every, wholes = list(sources.values()), list(dict.fromkeys(s.whole for s in sources.values()))
@@ -226,14 +226,22 @@ def _require_one_compensation(files: Sequence[Events], expected: bool | None) ->
     if not files or not files[0].panel.cytometry or files[0].panel.compensation != "file":
         return
     having = [file.source.file_name for file in files if _is_compensated(file)]
-    lacking = [file.source.file_name for file in files if not _is_compensated(file)]
+    # One file's matrix may also lack a marker that another's corrects.
+    corrected = {n for f in files if f.spillover for n, at in f.found.items() if at in f.spillover.corrected}
+    corrected &= set(files[0].panel.markers)
+    lacking = [
+        file.source.file_name
+        for file in files
+        if not _is_compensated(file)
+        or (file.spillover and any(file.found.get(name) not in file.spillover.channels for name in corrected))
+    ]
     if (having or expected) and (lacking or expected is False):
         others = "the files that the panel or model was made from"
         raise InputError(
             f"Compensation is mixed: {listed(dict.fromkeys(having), 8) or others} would be compensated, but "
-            f"not {listed(dict.fromkeys(lacking), 8) or others}, for want of a spillover matrix. Give "
-            "--compensation one CSV matrix for all, or 'none' to use none, or 'mixed' if the files without a "
-            "matrix are compensated already."
+            f"not {listed(dict.fromkeys(lacking), 8) or others}, for want of a whole spillover matrix. "
+            "Give --compensation one CSV matrix for all, or 'none' to use none, or 'mixed' if the files "
+            "without a matrix are compensated already."
         )
 
 

@@ -116,17 +116,16 @@ def gather(
 def mismatches(entries: tuple[Entry, ...], sources: Sequence[Source], *, by_detector: bool) -> Faults:
     """Every used channel that a file lacks and, with `by_detector`, every detector with two markers."""
     faults = Faults()
-    lacking: dict[int, dict[str, None]] = defaultdict(dict)
+    lacking: dict[int, list[str]] = defaultdict(list)
     carried: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
     spelled: dict[str, str] = {}
-    for source in dict.fromkeys(source.whole for source in sources):
+    for source in sources:
         with faults.gathered():
             for index, position in enumerate(positions(entries, source)):
                 if position is None and entries[index].use:
                     reason = source.left_out.get(entries[index].name)
-                    lacking[index][f"{source.name} (left out there: {reason})" if reason else source.name] = (
-                        None
-                    )
+                    file = f"{source.name} (left out there: {reason})" if reason else source.name
+                    lacking[index].append(file)
                 elif by_detector and position is not None and position not in names.twins(source.channels):
                     detector, marker = source.channels[position]
                     if marker:
@@ -134,14 +133,9 @@ def mismatches(entries: tuple[Entry, ...], sources: Sequence[Source], *, by_dete
                         carried[detector][index].append(source.name)
     for detector, markers in carried.items():
         files = [name for carriers in markers.values() for name in carriers]
-        if (
-            len(markers) > 1
-            and len(set(files)) == len(files)
-            and any(entries[index].use for index in markers)
-        ):
-            uses = "; ".join(
-                f"{entries[index].name} in {listed(files, 5)}" for index, files in markers.items()
-            )
+        in_other_files = len(markers) > 1 and len(set(files)) == len(files)
+        if in_other_files and any(entries[index].use for index in markers):
+            uses = "; ".join(f"{entries[index].name} in {listed(of, 5)}" for index, of in markers.items())
             faults.append(f"The detector {detector} carries different markers: {uses}.")
     by_files = defaultdict(list)
     for index, missing_from in lacking.items():
