@@ -54,3 +54,39 @@ def test_kind_settles_labels_that_could_be_one(study):
     donors = ["01", "1", "02", "2", "03", "3"] * 2
     summary, _ = study(np.zeros(12), *flags, arm=["Aa"] * 6 + ["aa"] * 6, donor=donors)
     assert summary["n_samples"] == 12
+
+
+def check(run, *arguments):
+    return run("test", *arguments, "--fail-at", 0.01).status
+
+
+def test_fail_at_sees_a_column_that_starts_empty(run, rng):
+    for name, shift in ("a.csv", 0), ("b.csv", 10):
+        late = np.where(np.arange(500) < 300, np.nan, shift + rng.normal(size=500))
+        pd.DataFrame({"x": rng.normal(size=500), "late": late}).to_csv(name, index=False)
+    assert check(run, "a.csv", "b.csv") == 1
+
+
+@pytest.mark.parametrize("values", [(0, 1), ("ok", "failed")])
+def test_fail_at_sees_a_column_that_is_constant_in_each_week(run, rng, values):
+    table = pd.DataFrame(
+        {"week": np.repeat([1, 2], 100), "errors": np.repeat(values, 100), "x": rng.random(200)}
+    )
+    table.to_csv("weeks.csv", index=False)
+    assert check(run, "weeks.csv", "--sample", "week") == 1
+
+
+def test_fail_at_sees_a_list_of_numbers_but_no_times_or_identifiers(run, rng):
+    for number, shift in enumerate([0, 0, 3]):
+        table = pd.DataFrame({"order_number": 1000 * number + rng.permutation(200)})
+        table["created_at"] = 1_700_000_000 + 10**6 * number + rng.integers(10**6, size=200)
+        table["embedding"] = list(shift + rng.normal(size=(200, 4)))
+        table.to_parquet(f"{number}.parquet")
+    assert [check(run, "0.parquet", other) for other in ("1.parquet", "2.parquet")] == [0, 1]
+
+
+def test_a_float32_table_does_not_differ_from_its_csv(run, rng):
+    table = pd.DataFrame(rng.integers(1, 9, (2000, 3)) / 10, columns=list("abc"), dtype=np.float32)
+    table[:1000].to_csv("t.csv", index=False)
+    table[1000:].to_parquet("t.parquet")
+    assert check(run, "t.csv", "t.parquet") == 0
