@@ -197,3 +197,12 @@ def test_a_faint_drift_that_takes_the_whole_series_is_refused(rng):
         except ammd.InputError:
             refused += 1
     assert refused >= 32
+
+
+def test_a_category_that_lingers_counts_as_memory(rng):
+    def series():
+        states = rng.choice(["on", "off"], 3000)[np.cumsum(rng.random(3000) < 0.05)]
+        return pd.DataFrame({"state": states, "noise": rng.normal(size=3000)})
+
+    assert run(series(), series()).block_length >= 100
+    assert "state[t-1]" in run(series(), series(), delays=1).columns

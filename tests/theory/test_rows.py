@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 
@@ -67,3 +68,9 @@ def test_a_stricter_goal_needs_more_rows(rng):
 def test_bad_options(rng, options, message):
     with pytest.raises(ValueError, match=message):
         ammd.plan_rows(*shifted(rng, 300, 0), **options)
+
+
+def test_a_table_of_categories_is_planned_for(rng):
+    x, y = (pd.DataFrame({"colour": rng.choice(["red", "blue"], 150, p=[p, 1 - p])}) for p in (0.35, 0.65))
+    # A test of two proportions, which knows where to look, needs 43 rows in each sample.
+    assert 25 < ammd.plan_rows(x, y, rng=0).n < 150

@@ -1,6 +1,6 @@
 """Rows of a series joined to those before them, so that a test can see its dynamics."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from numbers import Integral
 
 import numpy as np
@@ -46,10 +46,11 @@ class Delayed(Cloud):
             *(f"{column}[t-{lag}]" for lag in lags for column in source.columns),
         )
         self.may_have_gaps = source.may_have_gaps
-        delayed: dict[Hashable, Mapping[float, str]] = {
-            f"{name}[t-{lag}]": levels for name, levels in source.levels.items() for lag in lags
+        names = self.columns or range(self.n_columns)
+        copied = list(source.columns or range(source.n_columns)) * len(self.lags)
+        self.levels = {
+            new: source.levels[old] for new, old in zip(names, copied, strict=True) if old in source.levels
         }
-        self.levels = {**source.levels, **delayed}
 
     def chunks(self) -> Iterator[np.ndarray]:
         reach, step = self.lags[-1], rows_per_chunk(self.n_columns)

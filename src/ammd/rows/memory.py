@@ -10,6 +10,7 @@ from ammd.data.clouds import Cloud
 from ammd.data.kinds import Kind
 from ammd.data.pool import uniform_rows
 from ammd.geometry.coordinates import Coordinates
+from ammd.geometry.lookup import keys_of, most_common_first, scatter
 
 _POOL_ROWS = 1024
 _MIXTURES = 6
@@ -105,14 +106,21 @@ class _Probes(NamedTuple):
     """Bounded functions of a row: each column's level and spread, and the spread of a few mixtures."""
 
     coordinates: Coordinates
+    categories: np.ndarray  # positions of columns
+    commonest: np.ndarray  # the key of the commonest level of each
     mixtures: np.ndarray  # (local coordinates, mixtures)
 
     @classmethod
     def fit(cls, pool: np.ndarray, kinds: Sequence[Kind], rng: np.random.Generator) -> "_Probes":
-        coordinates = Coordinates.fit(pool, np.array(kinds) == Kind.NUMBER)
+        is_number = np.array(kinds) == Kind.NUMBER
+        coordinates = Coordinates.fit(pool, is_number)
         local = coordinates.place(pool).local
         mixtures = rng.standard_normal((local.shape[1], _MIXTURES * (local.shape[1] > 1)))
-        return cls(coordinates, mixtures / np.maximum((local @ mixtures).std(axis=0), 1e-9))
+        categories = np.flatnonzero(~is_number)
+        commonest = np.array([most_common_first(keys)[0][0] for keys in keys_of(pool, categories)], np.uint64)
+        return cls(
+            coordinates, categories, commonest, mixtures / np.maximum((local @ mixtures).std(axis=0), 1e-9)
+        )
 
     @property
     def size(self) -> int:
@@ -124,7 +132,11 @@ class _Probes(NamedTuple):
         for chunk in cloud.chunks():
             _, columns, local = self.coordinates.place(chunk)
             levels = np.tanh(columns / 3)
-            values = np.hstack([levels, np.abs(levels), np.abs(np.tanh(local @ self.mixtures / 3))])
+            spreads = np.abs(levels) + np.isnan(chunk)
+            # A category has neither, so its probes are its commonest level and a random half of its levels.
+            keys = keys_of(chunk, self.categories).T
+            levels[:, self.categories], spreads[:, self.categories] = keys == self.commonest, scatter(keys, 2)
+            values = np.hstack([levels, spreads, np.abs(np.tanh(local @ self.mixtures / 3))])
             bins, firsts = np.unique(np.arange(start, start + len(chunk)) // step, return_index=True)
             sums[bins] += np.add.reduceat(values, firsts)
             start += len(chunk)

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ammd.data.clouds import ArrayCloud, Cloud, as_clouds
+from ammd.data.clouds import ArrayCloud, Cloud
 from ammd.data.shuffle import Seed, generator
 from ammd.errors import InputError
 from ammd.parallel import single_threaded_blas
 from ammd.rows.pipeline import Fused, run
-from ammd.rows.preparation import prepare
+from ammd.rows.preparation import prepare, read_samples
 from ammd.rows.samples import two_sample_test
 from ammd.rows.scores import ScoreSet
 from ammd.rows.settings import CLASSICAL, Settings
@@ -70,7 +70,7 @@ def plan_rows(
         )
     if settings.in_order:
         raise InputError("A plan takes the rows to be independent, so there is none for a time series.")
-    clouds, rng = as_clouds({"X": X, "Y": Y}), generator(rng)
+    clouds, rng = read_samples({"X": X, "Y": Y}, settings), generator(rng)
     prepared = prepare(clouds, settings, rng)
     pilot = run(prepared.clouds, prepared.settings, rng)
     assert pilot.fused is not None
@@ -119,11 +119,11 @@ def _subsampling(
     clouds: list[Cloud], alpha: float, options: dict[str, Any], rng: np.random.Generator
 ) -> Subsampling:
     width = clouds[0].n_columns
-    held = [ArrayCloud(cloud.draw(_HELD_VALUES // width, rng), cloud.name, cloud.columns) for cloud in clouds]
+    held = [ArrayCloud.like(cloud, cloud.draw(_HELD_VALUES // width, rng)) for cloud in clouds]
     options = options | {"n_permutations": math.ceil(10 / alpha) - 1, "rng": rng}
 
     def rejects(size: int) -> bool:
-        parts: Any = [ArrayCloud(cloud.draw(size, rng), cloud.name, cloud.columns) for cloud in held]
+        parts: Any = [ArrayCloud.like(cloud, cloud.draw(size, rng)) for cloud in held]
         return two_sample_test(*parts, **options).pvalue <= alpha
 
     sizes = [cloud.n_rows for cloud in held]
