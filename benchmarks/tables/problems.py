@@ -6,8 +6,11 @@ Each generator takes (rng, n, effect) and returns X and Y; an effect of 0 is the
 from functools import cache, partial
 
 import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
 
-from benchmarks.harness import shared
+import ammd
+from benchmarks.harness import SHARED, shared
 
 GAP_SHARE = 0.15
 
@@ -131,6 +134,34 @@ def beside_needles(rng, n, effect, *, distance=1.0, tightness=0.1, thickness=0.1
     return x, y
 
 
+@cache
+def marrow():
+    """The cells of ten healthy people, and the abnormal cells of each of ten patients with leukaemia.
+
+    Those are the tenth of a patient's cells that lie densest, relative to the healthy cells around them.
+    """
+    sheet = pd.read_csv(SHARED / "data/aml/samples.csv")
+    clouds = ammd.read_clouds([SHARED / "data/aml" / file for file in sheet["file"]])
+    cells, is_patient = np.array([frame.to_numpy() for frame in clouds.values()]), sheet["label"] == "aml"
+    healthy = np.concatenate(cells[~is_patient])
+    spread, abnormal = healthy.std(axis=0), []
+    for own in cells[is_patient]:
+        to_own, to_healthy = (
+            KDTree(known / spread).query(own / spread, 10)[0][:, -1] for known in (own, healthy)
+        )
+        abnormal.append(own[np.argsort(to_own / to_healthy)[: len(own) // 10]])
+    return healthy, abnormal
+
+
+def residual_disease(rng, n, effect):
+    """Healthy cells, of which a few in the second sample give way to one patient's abnormal ones."""
+    healthy, patients = marrow()
+    x, y = rng.choice(healthy, (2, n), replace=False)
+    new = _hit(y, rng, effect)
+    y[new] = rng.choice(patients[rng.integers(len(patients))], new.sum(), replace=False)
+    return x, y
+
+
 def _shared_fault(name, rng, n, effect):
     return shared("tables").draw(shared("tables").FAULTS[name], rng, n, null=not effect)
 
@@ -165,6 +196,8 @@ PATTERNS = {
     "fine_checkerboard": (partial(checkerboard, squares=7, width=6), 1000, 0.35),
     "ring_in_noise": (ring_in_noise, 500, 0.45),
     "beside_needles": (beside_needles, 200, 0.04),
+    "residual_disease": (residual_disease, 200, 0.04),
+    "rarer_disease": (residual_disease, 1000, 0.015),
     "far_from_needles": (partial(beside_needles, distance=4, tightness=0.2), 200, 0.04),
 }
 

@@ -172,6 +172,8 @@ def _check_kinds(clouds: Sequence[Cloud]) -> None:
 
 def at_one_precision(clouds: Sequence[Cloud]) -> list[Cloud]:
     """Round a column to float32 in all clouds if any stores it so, lest a table differ from its own copy."""
+    if not any(cloud.float32_columns for cloud in clouds):
+        return list(clouds)
     coarse = np.array([[key in cloud.float32_columns for key in cloud.column_keys] for cloud in clouds])
     finer = coarse.any(axis=0) & ~coarse & (np.array(clouds[0].kinds) == Kind.NUMBER)
     return [_Rounded(cloud, own) if own.any() else cloud for cloud, own in zip(clouds, finer, strict=True)]

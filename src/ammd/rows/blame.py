@@ -1,6 +1,6 @@
 """Which columns are to blame for a difference, and what changed in each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,16 +24,21 @@ class Verdict(NamedTuple):
     pvalue_adjusted: float
 
 
-def shares_of_blame(sums: BlockSums, n_columns: int, further: Sequence[Blame] = ()) -> np.ndarray:
-    """Each column's share of the evidence.
+def shares_of_blame(
+    observed: Iterable[tuple[Score, np.ndarray]],
+    n_contrasts: int,
+    n_columns: int,
+    further: Sequence[Blame] = (),
+) -> np.ndarray:
+    """Each column's share of the evidence, from scores that name columns and their groups' energies.
 
     A link's evidence goes mostly to whichever of its two columns has more against it otherwise. So one
     broken column takes the blame for all its links, and its partners take little.
     """
     singles, pairs = list(further), []
-    for score, energies in _observed(sums):
+    for score, energies in observed:
         assert score.columns is not None
-        freedom = score.matrices.shape[2] * sums.n_contrasts
+        freedom = score.matrices.shape[2] * n_contrasts
         # About the energy beyond what the strongest of so many groups has by chance, and never quite 0.
         beyond = 2 * np.logaddexp(
             0, (energies - freedom - np.sqrt(freedom) - 2 * np.log(2 * len(energies))) / 2
@@ -92,7 +97,7 @@ def _strongest_changes(sums: BlockSums, n_columns: int) -> tuple[list[str], list
     """For each column, the clearest kind of change in itself, and the partner in its clearest link."""
     changes, partners = [""] * n_columns, list[int | None]([None] * n_columns)
     own, linked = np.zeros((2, n_columns))
-    for score, energies in _observed(sums):
+    for score, energies in observed_energies(sums):
         assert score.columns is not None
         evidence = _evidence(score, energies[:, None], sums.n_contrasts)[:, 0]
         for columns, strength in zip(score.columns.tolist(), evidence, strict=True):
@@ -113,7 +118,7 @@ def _evidence(score: Score, energies: np.ndarray, n_contrasts: int) -> np.ndarra
     return (energies - 2 * (freedom - 1) - 2 * np.log(siblings)).astype(np.float32)
 
 
-def _observed(sums: BlockSums) -> list[tuple[Score, np.ndarray]]:
+def observed_energies(sums: BlockSums) -> list[tuple[Score, np.ndarray]]:
     """The scores that name columns, with their groups' energies against the spread within the samples.
 
     A difference adds to the spread that whitens it, so that no energy can pass the number of blocks. Left

@@ -13,7 +13,7 @@ from ammd.data.clouds import Cloud, as_cloud
 from ammd.data.frames import Layout
 from ammd.data.kinds import Kind
 from ammd.parallel import single_threaded_blas
-from ammd.rows.blame import LINK, Verdict, judge_columns, shares_of_blame
+from ammd.rows.blame import LINK, Verdict, judge_columns, observed_energies, shares_of_blame
 from ammd.rows.feature_set import FeatureSet
 from ammd.rows.one_kernel import OneKernel
 from ammd.rows.pipeline import Outcome, run
@@ -229,4 +229,4 @@ def _shares(families: ByFamilies, parts: tuple[Part, ...]) -> np.ndarray:
         located.append(
             blame_by_location(coordinates.place(points).scaled, witness, max(2 * evidence.max(), 1))
         )
-    return shares_of_blame(sums, parts[0].cloud.n_columns, located)
+    return shares_of_blame(observed_energies(sums), sums.n_contrasts, parts[0].cloud.n_columns, located)

@@ -13,6 +13,7 @@ from ammd.rows.scores import Score, one_by_one
 _CHANCE_PROMINENCE = 10.5  # about the most that a smooth density shows
 _PLAIN_PROMINENCE = 15
 _RARE_SHARE = 0.02
+_LEAST_TRUST = 0.01  # worth the time of counting
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +30,12 @@ class RareClusters:
         if not pool.rare_clusters:
             return None
         _, centres, edges, shares, prominences = map(np.array, zip(*pool.rare_clusters, strict=True))
-        real = 1 / (1 + np.exp((_PLAIN_PROMINENCE - prominences) / 3))
+        real = 1 / (1 + np.exp((_PLAIN_PROMINENCE - prominences) / 1.5))
         beyond_chance = 1 / (1 + np.exp(1.3 * (_CHANCE_PROMINENCE - prominences.max())))
         # Clusters that hold much of the pool are just the data's ordinary ones.
         rarity = (1 + real @ shares / _RARE_SHARE) ** -2
-        return cls(centres, edges, 0.3 * real / real.sum(), float(beyond_chance * rarity))
+        trust = float(beyond_chance * rarity)
+        return cls(centres, edges, 0.3 * real / real.sum(), trust) if trust > _LEAST_TRUST else None
 
     def sums(self, rows: Rows, units: np.ndarray, n_units: int) -> np.ndarray:
         # The edge is soft, so that rounding cannot move a row across it.

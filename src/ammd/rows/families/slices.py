@@ -16,6 +16,7 @@ _MOST_COLUMNS = 32
 _MOST_CELLS = 1 << 21  # rows times pairs
 _MOST_SLICES = 12
 _ROWS_PER_BIN = 4
+_NEARLY_EVEN = 0.1
 _SIGNAL = 0.8  # the part of a wave's energy that is signal, in a slice that has a pattern
 _ODDS_AGAINST = 4  # any slice's having a pattern, before the pool is seen
 _LEAST_CHANCE = 0.02
@@ -49,7 +50,11 @@ class Slices:
         scaled = pool.rows.scaled[: _MOST_CELLS // len(pairs)]
         edges = quantile_edges(np.sort(scaled[:1024, columns].T), _BINS)
         bins = bins_of(scaled, columns, edges)
-        waves = _waves(np.array([np.bincount(own, minlength=_BINS) for own in bins]) / len(scaled))
+        shares = np.array([np.bincount(own, minlength=_BINS) for own in bins]) / len(scaled)
+        if np.abs(shares * _BINS - 1).max() < _NEARLY_EVEN:
+            waves = np.broadcast_to(_EVEN_WAVES, (len(columns), *_EVEN_WAVES.shape))
+        else:
+            waves = _waves(shares)
         first, second = waves[pairs[:, 0]], waves[pairs[:, 1]]
         counts = cross_counts(bins, pairs, _BINS)[:, None] / np.float32(np.sqrt(len(scaled)))
         sizes = first.mT @ counts @ second  # (pairs, phases, waves, waves): standard normal without a pattern
@@ -103,3 +108,6 @@ def _waves(shares: np.ndarray) -> np.ndarray:
     possible = np.logical_and.accumulate(np.abs(np.einsum("cpii->cpi", triangle)) > 1e-3, axis=2)
     waves = axes * possible[:, :, None] / np.where(roots > 0, roots, np.inf)
     return waves[..., 1:].astype(np.float32)
+
+
+_EVEN_WAVES = _waves(np.full((1, _BINS), 1 / _BINS))[0]
