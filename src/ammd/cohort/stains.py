@@ -19,6 +19,7 @@ _CANDIDATES = 6  # of a sample's oddest markers, among which a swap is sought
 _DIMMED, _GONE = 0.45, 0.75  # how far the bright end has fallen, as a share of the marker's usual range
 _LEAST_GAIN = 0.5  # of misfit that a swap removes, relative to what it leaves
 _NEARLY = 1.5  # swapped back, the two markers must fit within this many times the ordinary misfit
+_MANY_KINDS = 5
 _USUAL, _FAR_BEYOND = 0.85, 3.0  # a fault is this many times what that share of the samples stay under
 
 
@@ -62,6 +63,10 @@ def find_marker_faults(
     failures = _failures(quantiles, correlations, levels, np.array([len(own) for own in cells]))
     found |= {(sample, (column,)) for sample, column in failures if (sample, column) not in swapped}
 
+    # Tumours, for one, each lack markers of their own. Where such findings are common, they are no faults.
+    n_samples, n_kinds = (len({finding[part] for finding in found}) for part in range(2))
+    if n_kinds >= _MANY_KINDS and n_samples > (1 - _USUAL) * len(judged):
+        return []
     faults = []
     for sample, columns in sorted(found):
         peers = [] if groups is None else np.flatnonzero(groups[judged] == groups[judged[sample]]).tolist()
