@@ -8,7 +8,12 @@ from benchmarks.designs import problems
 
 # The level does not rest on these, and few of each make the runs affordable.
 SETTINGS = {"n_references": 16, "n_permutations": 199}
-GROWTHS = {"Trend": 6, "Survival": 6, "Survival with a covariate": 6}  # and 3 for the rest
+GROWTHS = {
+    "Trend": 6,
+    "Four visits as categories": 6,
+    "Survival": 6,
+    "Survival with a covariate": 6,
+}  # and 3 for the rest
 
 
 def study_of(draw, rng, **options):

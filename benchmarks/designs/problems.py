@@ -108,6 +108,15 @@ def trend(rng, change=0, n_subjects=10):
     return {"clouds": clouds, "groups": days, "subjects": subjects.astype(int)}
 
 
+def visits(rng, change=0, n_subjects=10):
+    """Four visits, taken as categories. Each subject drifts in its own direction, about `change`."""
+    clouds = []
+    for _ in range(n_subjects):
+        start, drift = donor(rng), donor(rng, 1.5) + change
+        clouds += [cells(rng, 150, start + donor(rng, 0.3) + t * drift) for t in np.linspace(-0.5, 0.5, 4)]
+    return {"clouds": clouds, "groups": list("abcd") * n_subjects, "subjects": np.arange(len(clouds)) // 4}
+
+
 def arm_by_visit(rng, change=0, sizes=(10, 6), n_visits=2):
     """The arms differ from the start, and time acts on both alike. Only `change` is an interaction."""
     arms = np.repeat(["placebo", "treated"], sizes)
@@ -187,6 +196,7 @@ WITH_POWER = {
     "Aligned batches": batched,
     "One pair among three groups": one_pair,
     "Trend": trend,
+    "Four visits as categories": visits,
     "Arm by visit": arm_by_visit,
     "Arm by three visits": partial(arm_by_visit, sizes=(7, 7), n_visits=3),
     "Arm by sex": arm_by_sex,

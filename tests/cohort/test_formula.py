@@ -21,6 +21,19 @@ def test_an_interaction_is_found_and_main_effects_are_not_taken_for_one(simulate
     assert compare_groups(**cohort | {"test": "visit"}, **QUICK).pvalue <= 0.01
 
 
+def test_the_factor_that_divides_the_subjects_gives_the_groups(rng):
+    sheet = pd.DataFrame(
+        {"who": np.arange(12) // 2, "group": np.repeat(["A", "B"], 6), "visit": ["pre", "post"] * 6}
+    )
+    study = compare_groups(
+        rng.normal(size=(12, 40, 2)), design=sheet, formula="visit * group", subjects="who", **QUICK
+    )
+    assert study.levels == ("A", "B")
+    assert (
+        study.samples[["group", "visit"]].to_numpy().tolist() == sheet[["group", "visit"]].to_numpy().tolist()
+    )
+
+
 def test_a_formula_of_main_effects_is_the_same_as_groups_and_covariates(simulate, rng):
     cohort = simulate.with_covariate(rng, change=simulate.effect(growth=1.5))
     sheet = pd.DataFrame({"the arm": cohort["groups"], **cohort["covariates"]})

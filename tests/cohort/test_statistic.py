@@ -71,6 +71,17 @@ def test_three_groups_with_unequal_spread_get_the_sandwich_of_their_residuals(rn
     np.testing.assert_allclose(found, expected / np.sqrt(1 + expected * (ratio - 1) / 21), 1e-3)
 
 
+def test_subjects_that_each_drift_their_own_way_give_f_one_degree_of_freedom(rng):
+    slopes = rng.normal(size=(10, 1, 300))
+    values = (slopes * np.arange(4)[:, None]).reshape(40, 300)
+    design = design_of(visits(10, 4), "C(time)", subjects="who")
+    # All three contrasts tell the same, so F is the square of the slopes' t, and it must count a third.
+    expected = stats.ttest_1samp(slopes[:, 0], 0).statistic ** 2 / 3
+    found = observed(design, design.statistic(values, robust=False)) ** 2
+    assert (found <= expected * 1.001 + 1e-6).all()
+    assert (found > expected / 2 - 1e-6).all()
+
+
 def test_a_trend_is_the_one_sample_test_of_the_subjects_slopes(rng):
     sheet, values = visits(9, 4), rng.normal(size=(36, 5))
     design = design_of(sheet, "time", subjects="who")

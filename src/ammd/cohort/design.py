@@ -164,7 +164,9 @@ class Design:
         """
         leverages = self._leverages if robust else None
         freedom = self.freedom - self.rank
-        return Statistic(self._residuals(values), freedom, leverages, floor, prior, prior_freedom, like)
+        subjects = self.subjects if self.rank > 1 and self.within_subject.any() else None
+        residuals = self._residuals(values)
+        return Statistic(residuals, freedom, leverages, floor, prior, prior_freedom, like, subjects)
 
     def slopes(self, values: np.ndarray, case: int) -> np.ndarray:
         """The estimates of `effects` alone."""

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ammd.cohort.labels import Factor, Labels, Reader, column, read_covariates
-from ammd.cohort.layout import lead_with_groups, products
+from ammd.cohort.layout import products
 from ammd.data.kinds import Kind
 from ammd.errors import InputError
 from ammd.words import joined
@@ -26,7 +26,7 @@ _QUOTED = re.compile("`([^`]*)`")
 
 
 class Terms(NamedTuple):
-    tested: list[Factor]  # the factors of the tested term, led by the one that plays the part of the groups
+    tested: list[Factor]  # the factors of the tested term
     covariates: list[Factor]
     others: dict[str, np.ndarray]  # the columns of each further term
 
@@ -66,10 +66,8 @@ def read_design(
     else:
         tested, adjusted, others = _read_formula(formula, test, sheet, reader)
         adjusted += read_covariates(reader, covariates)
-        labels = lead_with_groups(
-            Labels.assemble(
-                reader, tested, adjusted, others, roles["subjects"], roles["batches"], subset=subset
-            )
+        labels = Labels.assemble(
+            reader, tested, adjusted, others, roles["subjects"], roles["batches"], subset=subset
         )
     return labels if case is None else replace(labels, case=labels.position(case))
 

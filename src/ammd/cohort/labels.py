@@ -17,6 +17,9 @@ from ammd.words import joined
 
 MAX_GROUPS = 100
 
+# A factor with this share of its variance within subjects is tested there. It is under a half because a
+# subject's own samples are more alike than two subjects are.
+_LEAST_WITHIN = 0.2
 _EVENT_WORDS = {
     **dict.fromkeys(
         ["1", "true", "yes", "y", "event", "dead", "died", "deceased", "relapse", "relapsed"], True
@@ -55,6 +58,12 @@ class Factor(NamedTuple):
         if self.levels:
             return (self.values[:, None] == np.arange(len(self.levels))).astype(float)
         return np.nan_to_num((self.values - np.nanmean(self.values)) / (np.nanstd(self.values) or 1))[:, None]
+
+    def varies_within(self, subjects: np.ndarray) -> bool:
+        """Whether it changes from one of a subject's samples to the next, rather than between subjects."""
+        columns = pd.DataFrame(self.columns()[self.known])
+        within = columns - columns.groupby(subjects[self.known]).transform("mean")
+        return bool(within.var().sum() > _LEAST_WITHIN * columns.var().sum())
 
 
 class Reader(NamedTuple):
@@ -138,7 +147,7 @@ class Labels:
         events: Any = None,
         subset: np.ndarray | None = None,
     ) -> Labels:
-        """Labels for testing the first of the `factors`, or its interaction with the others."""
+        """Labels for testing one factor, or the interaction of several."""
         if not factors:
             for option, value in {"events": events, "subset": subset}.items():
                 if value is not None:
@@ -155,8 +164,12 @@ class Labels:
         chosen = np.ones(len(names), bool) if subset is None else subset
         tested = complete & chosen
 
-        shown = {"group": factors[0]} if factors else {}
-        shown |= {factor.name: factor for factor in factors[1:]} | roles
+        owners = _own_codes(roles["subject"]) if "subject" in roles else np.arange(len(names))
+        if len(factors) > 1:
+            # The factor that divides the subjects plays the part of the groups, as "arm" does in "visit:arm".
+            factors = sorted(factors, key=lambda factor: (factor.varies_within(owners), not factor.levels))
+        shown = ({"group": factors[0]} if factors else {}) | roles
+        shown |= {factor.name: factor for factor in factors[1:] if factor.name not in shown}
         table = pd.DataFrame(
             {key: _shown(factor) for key, factor in shown.items()}, pd.Index(names, name="sample")
         )
@@ -174,7 +187,7 @@ class Labels:
             factors[0].name if factors else "",
             factors[0].values if factors else None,
             factors[0].levels if factors else (),
-            _own_codes(roles["subject"]) if "subject" in roles else np.arange(len(names)),
+            owners,
             _own_codes(roles["batch"]) if "batch" in roles else None,
             {factor.name: np.maximum(factor.values, 0) for factor in covariates if factor.levels},
             {factor.name: _filled(factor.values) for factor in covariates if not factor.levels},

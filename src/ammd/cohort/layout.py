@@ -18,9 +18,6 @@ from ammd.cohort.survival import Survival, martingale_residuals
 from ammd.errors import InputError
 
 _LEAST_KEPT = 0.5  # of the information; strata that keep less give way to regression
-# A factor with this share of its variance within subjects is tested there. It is under a half because a
-# subject's own samples are more alike than two subjects are.
-_LEAST_WITHIN = 0.2
 _TINY = 1e-9
 
 
@@ -30,27 +27,6 @@ class Unit(NamedTuple):
     subject: int
     stratum: tuple[Hashable, ...]
     samples: list[list[int]]  # for each batch that it lies in, largest first
-
-
-def lead_with_groups(labels: Labels) -> Labels:
-    """Put first the factor of an interaction that divides the subjects, as "arm" does in "visit:arm"."""
-    if not labels.modifiers:
-        return labels
-    first, *others = sorted(
-        [labels.factor, *labels.modifiers],
-        key=lambda factor: (_varies_within(factor, labels.subjects, labels.tested), not factor.levels),
-    )
-    table = labels.table
-    if first.name != labels.name:
-        table = table.rename(columns={"group": labels.name, first.name: "group"})
-    return replace(
-        labels,
-        table=table,
-        name=first.name,
-        groups=first.values,
-        levels=first.levels,
-        modifiers=tuple(others),
-    )
 
 
 def choose_adjustment(labels: Labels) -> tuple[str, ...]:
@@ -90,7 +66,7 @@ def lay_out(
 
     factors = [labels.factor, *labels.modifiers]
     may_change = bool(labels.modifiers) or not (labels.levels or labels.events is not None)
-    inside = [may_change and _varies_within(factor, subjects, tested) for factor in factors]
+    inside = [may_change and factor.among(tested).varies_within(subjects) for factor in factors]
     if any(inside):
         design = _of_changes(labels, inside, samples_of, places, counts, fixed)
     else:
@@ -270,15 +246,6 @@ def _lower_terms(parts: Sequence[np.ndarray]) -> np.ndarray:
     """A constant, and the products of all but the whole set of factors."""
     subsets = [chosen for size in range(1, len(parts)) for chosen in combinations(parts, size)]
     return np.hstack([np.ones((len(parts[0]), 1)), *(reduce(products, chosen) for chosen in subsets)])
-
-
-def _varies_within(factor: Factor, subjects: np.ndarray, tested: np.ndarray) -> bool:
-    """Whether a factor changes from one of a subject's samples to the next."""
-    columns, owners = factor.columns()[tested], np.unique(subjects[tested], return_inverse=True)[1]
-    sizes = np.bincount(owners)
-    means = np.column_stack([np.bincount(owners, values) for values in columns.T]) / sizes[:, None]
-    within, total = np.square(columns - means[owners]).sum(), np.square(columns - columns.mean(axis=0)).sum()
-    return bool(within > _LEAST_WITHIN * total)
 
 
 def _changes_in(columns: np.ndarray, design: Design) -> np.ndarray:

@@ -7,6 +7,10 @@ which is Welch's for two groups). A sandwich that is `ratio` times the pooled va
 
 Among thousands of features, a few variable subjects will agree in some by chance, and there the sandwich is
 too small. So it is also kept above the pooled variance times the ratio that the features show as a whole.
+
+Three or more conditions within subjects bring a like danger. If each subject drifts its own way over the
+visits, the residuals crowd into one contrast, and F rests on fewer degrees of freedom than it seems to.
+The variance is then raised by how far the features as a whole do so.
 """
 
 from __future__ import annotations
@@ -31,6 +35,7 @@ class Statistic:
     `residuals` has shape (responses, units, features), and `freedom` is what one response has left after
     the contrasts. `leverages` are the units' under the null hypothesis; None gives the pooled statistic.
     With `like`, the spread of the units is taken from that statistic's features, so the two can be compared.
+    `subjects` has each unit's, where they give three conditions or more.
     """
 
     def __init__(
@@ -42,6 +47,7 @@ class Statistic:
         prior: float | np.ndarray = 0.0,
         prior_freedom: float = 0.0,
         like: Statistic | None = None,
+        subjects: np.ndarray | None = None,
     ) -> None:
         totals = np.einsum("muf,muf->f", residuals, residuals)
         # Each feature is scaled to a sum of squares of 1. One that does not vary becomes 0.
@@ -53,6 +59,7 @@ class Statistic:
         self._floors = np.maximum(floor * scales, _LEAST_RESIDUAL / self._freedom).astype(np.float32)
         self._totals = (1 + prior_freedom * prior * scales).astype(np.float32)
         self._residual_freedom, self._like = freedom, like
+        self._same_subject = None if subjects is None else np.nonzero(subjects[:, None] == subjects)
 
     @cached_property
     def _gram(self) -> np.ndarray:
@@ -71,6 +78,8 @@ class Statistic:
         least = np.ones(count, np.float32)
         if weights is not None and corrections is not None:
             least[:] = self._least_ratios(contrasts, weights, corrections.reshape(contrasts.shape))
+        if self._same_subject is not None:
+            least *= self._crowding(contrasts, *self._same_subject)
         statistics = np.empty((count, n_features), np.float32)
         step = max(_LEAST_FEATURES, _BLOCK_VALUES // (len(flat) * n_responses))
         for start in range(0, n_features, step):
@@ -102,6 +111,15 @@ class Statistic:
         # Where one population varies, the features that ignore it dilute the excess, so its first unit counts
         # twice. benchmarks/designs/level.py measures the result.
         return 1 + (excess + np.minimum(excess, 1)) * _FEW_UNITS / np.maximum(units, _FEW_UNITS)
+
+    def _crowding(self, contrasts: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """For each relabelling, the largest variance of a contrast among the subjects, over the mean."""
+        along = contrasts @ self._gram
+        along -= along @ contrasts.mT @ contrasts / 2
+        left, right = contrasts[:, :, first], contrasts[:, :, second]
+        fitted = (left * along[:, :, second] + along[:, :, first] * right).sum(axis=1)
+        variances = np.linalg.eigvalsh((left * (self._gram[first, second] - fitted)[:, None]) @ right.mT)
+        return np.maximum(variances[:, -1] / np.maximum(variances.mean(axis=1), 1e-12), 1)
 
     def _sandwich_terms(self, contrasts: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
         """What to multiply by the squares and by the values; None where the sandwich is the pooled variance.
