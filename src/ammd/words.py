@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any
 
 ALPHA = 0.05  # the level at which words and colours call a difference found
 DEEPEST_PVALUE = 1e-10  # an asymptotic p-value below this may be only an upper limit
@@ -55,12 +54,3 @@ def joined(items: Iterable[object], limit: int = 8) -> str:
 def group_name(level: object, column: str) -> str:
     """A code such as 1 or yes means nothing without the name of its column."""
     return f"{column} {level}" if _CODE.fullmatch(str(level)) else str(level)
-
-
-def leading_regions(regions: Any, most: int) -> list[int]:
-    """Of a study's significant regions, those to show first: rising and falling ones get equal room."""
-    if "pvalue_adjusted" not in regions:
-        return []
-    found = regions[regions["pvalue_adjusted"] <= ALPHA]
-    turns = found.groupby("direction").cumcount().sort_values(kind="stable")
-    return sorted(turns.index[:most])

@@ -82,6 +82,7 @@ def compare(
         list[str] | None,
         _design(metavar="SOURCE", help="Your cell types: a column, a Gating-ML or .wsp file, or 'none'."),
     ] = None,
+    figures: Annotated[bool, Option("--figures", help="Also write the figures as SVG files.")] = False,
     copies: Annotated[
         bool, Option("--copies", help="Also write copies of the files, with each cell's results.")
     ] = False,
@@ -122,6 +123,7 @@ def compare(
             cell_types=cell_types or None,
             out=out,
             copies=copies,
+            figures=figures,
             n_references=references,
             n_permutations=permutations,
             rng=seed,

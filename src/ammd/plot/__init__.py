@@ -1,6 +1,6 @@
 """Matplotlib figures of results. Nothing here computes a statistic."""
 
-from ammd.plot.cohort import plot_study
-from ammd.plot.samples import plot_test
+import lazy_loader
 
-__all__ = ["plot_study", "plot_test"]
+# Lazily, because the reports use `content` and must not wait for Matplotlib to load.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

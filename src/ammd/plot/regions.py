@@ -1,8 +1,7 @@
-"""A study's regions: what they are, and how common in each sample."""
+"""A study's regions: their gates, and how common each is in each sample."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -10,120 +9,82 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ammd.errors import InputError
-from ammd.plot.common import Categories
-from ammd.plot.marks import (
-    GROUP_COLUMN,
-    is_outcome,
-    jitter,
-    main_column,
-    places,
-    plot_samples,
-    sample_categories,
-    samples_id,
-    segments,
-)
-from ammd.plot.style import (
-    BLUE,
-    FAINT,
-    INK,
-    SLANTED,
-    Canvas,
-    colour_bar,
-    literal,
-    resize,
-    unframe,
-)
-from ammd.words import leading_regions, p_equals
+from ammd.plot.content.cells import gate_steps, region_names
+from ammd.plot.content.colours import BLUE, FAINT, INK
+from ammd.plot.content.findings import is_found
+from ammd.plot.content.points import Points
+from ammd.plot.content.samples import Across, across, main_column, sample_colourings, sides
+from ammd.plot.network import draw_lines, draw_samples
+from ammd.plot.points import dot_area, set_axis
+from ammd.plot.style import SLANTED, Canvas, literal, resize
+from ammd.words import p_equals, percent
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from ammd.cohort.study import Study
 
-
-def first_regions(study: Study, count: int) -> list[int]:
-    return sorted(list(dict.fromkeys([*leading_regions(study.regions, count), *study.regions.index]))[:count])
+_FEWEST_SHOWN, _MOST_SHOWN = 4, 8
 
 
-def cell_regions(study: Study) -> Categories:
-    names = [f"{number}: {name}" for number, name in study.regions["name"].items()]
-    return Categories("Region", names, study.cells.regions - 1)
+def draw_gate(canvas: Canvas, study: Study, points: Points, *, region: int = 1) -> None:
+    """A column for each side of the comparison, and a row for each step of the gate."""
+    _check_regions(study, [region])
+    steps, shown = gate_steps(study, points, region), sides(study)
+    inside, shares = study.gates[region].contains(study.cells.points), study.region_shares[region].to_numpy()
+    resize(canvas, 0.6 + 2.7 * len(shown), 0.4 + 2.8 * len(steps))
+    grid = canvas.subplots(len(steps), len(shown), squeeze=False, sharex="row", sharey="row")
+    for step, row in zip(steps, grid, strict=True):
+        x, y = points.axis(step.x), points.axis(step.y)
+        for side, axes in zip(shown, row, strict=True):
+            own, title = np.isin(points.samples, side.samples), side.name
+            if step is steps[-1]:
+                title += f": {percent(side.mean(shares))} of all cells"
+            if step.parent is not None:
+                own, title = own & step.parent, f"{title}. Drawn: {step.parent_text}"
+            for holds, colour in (own & ~inside, FAINT), (own & inside, BLUE):
+                axes.scatter(x.places[holds], y.places[holds], dot_area(own.sum()), colour, linewidths=0)
+            axes.plot(*step.outline.T, color=INK, linewidth=1.1)
+            axes.set_title(literal(title, 36, lines=3), loc="left")
+            set_axis(axes, "x", x)
+        set_axis(row[0], "y", y)
+    canvas.suptitle(literal(f"Region {region_names(study)[region - 1]}", 40 * len(shown), lines=2))
 
 
-def region_levels(study: Study) -> pd.DataFrame:
-    """Each region's markers, in standard deviations from the mean of all cells."""
-    points = study.cells.points
-    spread = points.std(axis=0)
-    return (study.region_profiles - points.mean(axis=0)) / np.where(spread > 0, spread, 1)
-
-
-def draw_regions(
-    canvas: Canvas, study: Study, *, regions: Sequence[int] | None = None, group_column: str = GROUP_COLUMN
-) -> None:
-    table, column = study.regions, main_column(study)
+def draw_shares(canvas: Canvas, study: Study, *, regions: Sequence[int] | None = None) -> None:
+    table, layout = study.regions, across(study)
     if regions is None:
-        regions = first_regions(study, 8 if len(leading_regions(table, 8)) > 4 else 4)
-    if not len(regions) or not set(regions) <= set(table.index):
-        raise InputError(f"The regions are numbered from 1 to {len(table)}; got {list(regions)}.")
-    wide = 4 if is_outcome(study, column) or len(sample_categories(study, column).names) <= 4 else 2
-    wide = min(wide, len(regions))
-    rows = -(-len(regions) // wide)
-    resize(canvas, min(10, 3.5 * wide + 3 * (len(regions) > wide)), 2.6 * rows)
-    grid = canvas.add_gridspec(rows, wide)
+        regions = list(table.index[: np.clip(is_found(table).sum(), _FEWEST_SHOWN, _MOST_SHOWN)])
+    _check_regions(study, regions)
+    n_columns = min(4 if len(layout.strips) <= 4 else 2, len(regions))
+    n_rows = -(-len(regions) // n_columns)
+    resize(canvas, min(10, 3.5 * n_columns + (3 if n_rows > 1 else 0)), 2.8 * n_rows)
+    grid, colouring = canvas.add_gridspec(n_rows, n_columns), sample_colourings(study)[main_column(study)]
     for place, region in enumerate(regions):
         axes, shares = canvas.add_subplot(grid[place]), 100 * study.region_shares[region].to_numpy()
-        if is_outcome(study, column):
-            gid = samples_id(axes, np.arange(len(shares)))
-            axes.plot(
-                study.samples[column].to_numpy(), shares, "o", color=BLUE, ms=4, mew=0, alpha=0.7, gid=gid
-            )
-            axes.set_xlabel(literal(group_column))
-        else:
-            _draw_strips(axes, study, sample_categories(study, column), shares)
-        # Lines break between markers, never between a marker and its level.
-        name = re.sub("(?<!,) ", "\N{NO-BREAK SPACE}", table.at[region, "name"])
-        title = literal(f"{region}: {name}", 34, lines=3)
-        if study.test:
+        places = np.column_stack([layout.places, shares])
+        draw_lines(axes, [places[chain] for chain in layout.chains], 0.7)
+        draw_samples(axes, places, colouring, float(np.clip(32 / len(shares) ** 0.5, 2.6, 5.5)))
+        _draw_strips(axes, layout, shares)
+        title = literal(region_names(study)[region - 1], 34, lines=3)
+        if "pvalue_adjusted" in table:
             title += f"\nadjusted {p_equals(table.at[region, 'pvalue_adjusted'])}"
         axes.set_title(title, loc="left", y=1)
-        axes.set(ylim=(-0.04 * shares.max(), 1.06 * shares.max() or 1))
-        axes.set_ylabel("" if place % wide else "Share of the sample's cells (%)")
+        axes.set(ylim=(-0.04 * shares.max(), 1.06 * shares.max() or 1), xlabel=literal(layout.title))
+        axes.set_ylabel("" if place % n_columns else "Share of the sample's cells (%)")
         axes.locator_params(axis="y", nbins=4)
 
 
-def _draw_strips(axes: Axes, study: Study, categories: Categories, shares: np.ndarray) -> None:
-    """One dot for each sample, a bar at each group's median, and lines within subjects."""
-    title, names, codes = categories
-    ticks, offsets = places(categories), jitter(study)
-    points = np.column_stack([ticks[codes] + offsets / 2 * (title != "Sample"), shares])
-    order = np.lexsort((ticks[codes], offsets))
-    pairs = np.column_stack([order[:-1], order[1:]])
-    pairs = pairs[(np.diff(offsets[order]) == 0) & (np.diff(codes[order]) != 0)]
-    segments(axes, points, pairs, color=FAINT, linewidth=0.7)
-    plot_samples(axes, points, categories, float(np.clip(32 / len(codes) ** 0.5, 2.6, 5.5)))
-    if title != "Sample":
-        medians = [np.median(shares[codes == code]) for code in range(len(names))]
-        axes.hlines(medians, ticks - 0.33, ticks + 0.33, INK, linewidth=1.3, zorder=3)
-    labels = [literal(name, 16) for name in names]
-    crowded = len(names) * max(map(len, labels)) > (28 if len(names) <= 4 else 56)
-    axes.set_xticks(ticks, labels, **(SLANTED if crowded else {}))
-    axes.set(xlim=(-0.6, len(names) - 0.4), xlabel=title * (title == "Cluster"))
+def _draw_strips(axes: Axes, layout: Across, shares: np.ndarray) -> None:
+    """Each group's name, and a bar at its mean over subjects."""
+    if not (strips := layout.strips):
+        return
+    places, names = np.arange(len(strips)), [literal(strip.name, 20) for strip in strips]
+    means = [strip.mean(shares) for strip in strips]
+    axes.hlines(means, places - 0.33, places + 0.33, INK, linewidth=1.3, zorder=3)
+    is_crowded = len(names) * max(map(len, names)) > (28 if len(names) <= 4 else 56)
+    axes.set_xticks(places, names, **(SLANTED if is_crowded else {}))
+    axes.set_xlim(-0.6, len(strips) - 0.4)
 
 
-def draw_profiles(canvas: Canvas, study: Study, ranked: Sequence[str]) -> None:
-    regions = study.regions.loc[first_regions(study, 16)]
-    markers = set(ranked[:50])
-    kept = [marker in markers for marker in study.markers]
-    scaled = region_levels(study).loc[regions.index, kept]
-    rows, columns = scaled.shape
-    resize(canvas, min(10.5, 4.6 + 0.42 * columns), 1.3 + 0.23 * max(rows, 3))
-    axes = canvas.subplots()
-    image = axes.imshow(scaled, "PuOr_r", vmin=-3, vmax=3, aspect="auto", interpolation="none")
-    labels = [literal(marker, 16) for marker in scaled.columns]
-    turned = {"rotation": 90} if columns > 10 else SLANTED if max(map(len, labels)) > 4 else {}
-    axes.set_xticks(range(columns), labels, size=8 if columns > 30 else 9, **turned)
-    axes.set_yticks(
-        range(rows), [literal(f"{number}: {name}", 72) for number, name in regions["name"].items()]
-    )
-    unframe(axes)
-    colour_bar(canvas, axes, image, "Level (s.d.)")
+def _check_regions(study: Study, regions: Sequence[int]) -> None:
+    if not len(regions) or not set(regions) <= set(study.regions.index):
+        raise InputError(f"The regions are numbered from 1 to {len(study.regions)}; got {list(regions)}.")

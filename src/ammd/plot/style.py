@@ -10,19 +10,19 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LinearSegmentedColormap, to_hex
+from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure, SubFigure
+from matplotlib.lines import Line2D
 
 from ammd.errors import InputError
+from ammd.plot.content.colours import GREY, INK, Bar, Entry
 
 Canvas = Figure | SubFigure
 Drawing = Callable[[Canvas], None]
 
-RED, BLUE, INK, GREY, FAINT = "#c9452f", "#2b6ca8", "#1f2933", "#7b8794", "#d5d9de"
-DIVERGING = LinearSegmentedColormap.from_list("witness", ["#17487a", "#5b9bd0", FAINT, "#ec8a63", "#a3201a"])
 SLANTED: Any = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 
-_PALETTE = [RED, BLUE, "#e5a02b", "#2a9d82", "#8e63b0", "#62b6e0", "#d982b0", "#80603f", "#9aa53a", "#4d5661"]
+_MOST_IN_KEY = 14
 _STYLE: Any = {
     "axes.edgecolor": GREY,
     "axes.labelcolor": INK,
@@ -103,22 +103,17 @@ def literal(name: object, width: int = 28, *, lines: int = 1) -> str:
     return text.replace("$", r"\$")
 
 
-def palette(count: int) -> list[str]:
-    """Colours for categories. The first is the witness's positive colour, and the second its negative."""
-    if count <= len(_PALETTE):
-        return _PALETTE[:count]
-    spread = np.arange(count - len(_PALETTE)) * 0.381966 % 1  # by the golden angle, so neighbours differ
-    return _PALETTE + [to_hex(colour) for colour in mpl.colormaps["turbo"](0.05 + 0.9 * spread)]
-
-
-def legend(axes: Axes, handles: Sequence[Any], names: Sequence[str], title: str = "") -> None:
+def legend(axes: Axes, key: Sequence[Entry], markers: str = "o") -> None:
     """A key beside the plot; with too many entries to tell apart, the first of them."""
-    shown = [f" {literal(name, 26)}" for name in names[:14]]  # a leading "_" would hide the entry
-    title = literal(title, 20) + (f" (14 of {len(names)})" if len(names) > 14 else "")
+    shown = key[:_MOST_IN_KEY]
+    handles = [
+        Line2D([], [], marker=markers[code % len(markers)], linestyle="", markersize=5, color=entry.colour)
+        for code, entry in enumerate(shown)
+    ]
     axes.legend(
-        handles[:14],
-        shown,
-        title=title or None,
+        handles,
+        [f" {literal(entry.name, 30, lines=2)}" for entry in shown],  # a leading "_" would hide the entry
+        title=f"{len(shown)} of {len(key)}" if len(shown) < len(key) else None,
         loc="upper left",
         bbox_to_anchor=(1, 1),
         alignment="left",
@@ -132,10 +127,11 @@ def unframe(axes: Axes) -> None:
     axes.tick_params(length=0)
 
 
-def colour_bar(canvas: Canvas, axes: Axes, colours: ScalarMappable, label: str) -> None:
-    bar = canvas.colorbar(colours, ax=axes, label=label, shrink=0.7, aspect=14, pad=0.03)
-    bar.ax.locator_params(nbins=4)
-    bar.ax.spines[:].set_visible(False)
+def colour_bar(canvas: Canvas, axes: Axes, bar: Bar, label: str = "") -> None:
+    scale = ScalarMappable(Normalize(0, 1), ListedColormap(bar.colours))
+    drawn = canvas.colorbar(scale, axes.inset_axes((1.04, 0, 0.035, 0.5)), label=literal(label, 40))
+    drawn.set_ticks([place for place, _ in bar.ticks], labels=[literal(text) for _, text in bar.ticks])
+    drawn.ax.spines[:].set_visible(False)
 
 
 def quarters(canvas: Canvas, **settings: Any) -> list[SubFigure]:

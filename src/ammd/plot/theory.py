@@ -6,10 +6,12 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, PercentFormatter
 
-from ammd.plot.style import BLUE, DIVERGING, GREY, RED, Canvas, literal, resize, to_pyplot
+from ammd.plot.content.colours import BLUE, DIVERGING, GREY, RED
+from ammd.plot.style import Canvas, literal, resize, to_pyplot
 
 if TYPE_CHECKING:
     from ammd.theory.plan import Plan
@@ -49,7 +51,16 @@ def _draw_spectrum(spectrum: Spectrum, canvas: Canvas) -> None:
         values = own.eigenfunctions(points, best + 1)[:, best]
         up = points[:, 1] if points.shape[1] > 1 else values
         limit = np.quantile(np.abs(values), 0.98)
-        bottom.scatter(points[:, 0], up, 5, values, cmap=DIVERGING, vmin=-limit, vmax=limit, rasterized=True)
+        bottom.scatter(
+            points[:, 0],
+            up,
+            5,
+            values,
+            cmap=ListedColormap(DIVERGING),
+            vmin=-limit,
+            vmax=limit,
+            rasterized=True,
+        )
         bottom.set(title=f"Eigenfunction {best + 1} (red: more of X)", xlabel=names[0])
     last = names[1] if spectrum.examples.shape[1] > 1 else "Value"
     labels = "Eigenvalue / largest", "Contribution / null s.d.", last

@@ -6,68 +6,139 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
-from ammd.plot.samples import result_scatter, result_views
-from ammd.plot.style import to_svg
-from ammd.report.page import explorer_data, render
-from ammd.wording.answer import NOT_SHOWN, Answer, beyond_floor, floor_reached
-from ammd.words import ALPHA, joined, p_equals
+from ammd.plot.content import rows as content
+from ammd.plot.content.charts import Chance
+from ammd.plot.content.colours import by_category
+from ammd.report import tables
+from ammd.report.packing import packed_bits, record
+from ammd.report.page import render
+from ammd.report.parts import Part, gather
+from ammd.report.points import axis_data, colouring_data, menus, points_data, with_fewer_axes
+from ammd.words import ALPHA, percent
 
 if TYPE_CHECKING:
+    from ammd.plot.content.points import Points
     from ammd.rows.result import TestResult
+    from ammd.wording.answer import Answer
+
+_MOST_SHARE_COLUMNS = 6
+_SIZE = "Rows that would have to change (interval)"
 
 
 def samples_report(
-    result: TestResult, *, flags: Sequence[str], reading: Sequence[str], settings: Mapping[str, Any]
+    result: TestResult,
+    answer: Answer,
+    *,
+    flags: Sequence[str],
+    reading: Sequence[str],
+    settings: Mapping[str, Any],
 ) -> str:
     """The page. `reading` says in sentences how the files were read."""
-    scatter, differences = result_scatter(result), result.differences
-    views = result_views(result, scatter)
-    order = np.argsort(-differences.column_scores, kind="stable")
+    values, points = content.result_rows(result)
+    needed = [column for rule in result.rules for column in rule.columns]
+    points = with_fewer_axes(
+        points, [*needed, *(column for pair in result.pairs for column in pair.top_columns)]
+    )
+    data = gather(
+        _samples_part(result, points),
+        _columns_part(result, points),
+        _rules_part(result, points, values),
+        _pairs_part(result, points),
+    )
     return render(
-        "samples.html",
-        result=result,
-        answer=_answer(result),
-        figures={name: to_svg(views[name], name) for name in views if name not in ("points", "witness")},
-        places=_places(result, order[:4]),
-        columns=[
-            (result.columns[k], differences.column_scores[k], differences.column_pvalues[k]) for k in order
-        ],
-        flags=flags,
-        reading=reading,
-        settings=settings,
-        data=explorer_data(scatter, "row", scatter.labels),
+        "samples.html", data, result=result, answer=answer, flags=flags, reading=reading, settings=settings
     )
 
 
-def _places(result: TestResult, columns: np.ndarray) -> list[tuple[list[float], str, float]]:
-    """The significant reference points, clearest first, each with the sample that has most rows there."""
-    found = result.differences
-    order = np.lexsort((-np.ptp(found.means, axis=0), found.reference_pvalues))
-    return [
-        (found.references[k, columns].tolist(), result.names[found.means[:, k].argmax()], p)
-        for k in order
-        if (p := found.reference_pvalues[k]) <= ALPHA
+def _samples_part(result: TestResult, points: Points) -> Part:
+    positions = np.arange(len(result.names))
+    sides = [{"name": name, "samples": [position]} for position, name in enumerate(result.names)]
+    return {
+        "choices": {"sample": {"noun": "Sample", "names": result.names}},
+        "samples": {"colourings": [colouring_data(by_category("sample", result.names, positions))]},
+        "points": points_data(points, "row") | {"sides": sides},
+        "chance": Chance.of(result.null_distribution, result.statistic, result.pvalue),
+    }
+
+
+def _columns_part(result: TestResult, points: Points) -> Part:
+    changes = pd.DataFrame(result.changes)
+    shown = changes[changes["column"].isin(points.axes)]
+    names = shown["column"].tolist()
+    histograms = []
+    for name in names:
+        edges, shares = points.histogram(name)
+        histograms.append({"axis": axis_data(points.axis(name)), "edges": edges, "shares": shares.round(2)})
+    columns = [
+        tables.text("Column", names),
+        tables.text("What changed", shown["change"]),
+        tables.text("How", shown["detail"]),
+        tables.estimates(_SIZE, shown[["effect_size", "effect_low", "effect_high"]], percent),
+        tables.pvalues("Adjusted p", shown["pvalue_adjusted"]),
     ]
+    pairs = [menus(points, points.pair(name)) for name in names]
+    return {
+        "choices": {"column": {"noun": "Column", "names": names, "menus": pairs}},
+        "histograms": histograms,
+        "effects": {"columns": record(content.column_sizes(result)) | {"chooses": "column"}},
+        "ranking": content.column_ranking(result),
+        "tables": {
+            "columns": tables.table("Columns", changes, columns, {"column": range(len(names))}, _tones(shown))
+        },
+    }
 
 
-def _answer(result: TestResult) -> Answer:
-    p, names = p_equals(result.pvalue), result.names
-    samples = joined(names) if len(names) == 2 else f"the {len(names)} samples"
-    if result.pvalue > ALPHA:
-        headline = f"No clear difference between {samples} was found ({p})."
-        return Answer("none", headline, NOT_SHOWN.format("rows"), notes=result.notes)
-    lead = []
-    if result.at_floor:
-        lead.append(floor_reached(len(result.null_distribution)))
-        lead.append(beyond_floor(result.asymptotic_pvalue, result.pvalue))
-    if result.pairs:
-        differing = sum(pair.pvalue_adjusted <= ALPHA for pair in result.pairs)
-        count = "all" if differing == len(result.pairs) else differing or "none"
-        lead.append(f"Of the {len(result.pairs)} pairs, {count} differ{'s' * (differing <= 1)}.")
-    scores = np.sort(result.differences.column_scores)[::-1]
-    if len(scores) > 1 and scores[0] > 0:
-        most = result.top_columns[: min(3, int((scores >= scores[0] / 3).sum()))]
-        lead.append(f"The difference shows most in {joined(most)}.")
-    headline = f"{samples if len(names) == 2 else samples.capitalize()} differ ({p})."
-    return Answer("found", headline, " ".join(filter(None, lead)), notes=result.notes)
+def _rules_part(result: TestResult, points: Points, values: np.ndarray) -> Part:
+    if not (rules := result.rules):
+        return {}
+    texts, pvalues = [rule.text for rule in rules], [rule.pvalue_adjusted for rule in rules]
+    shares = pd.DataFrame([rule.shares for rule in rules], pd.Index(texts, name="rule"), list(result.names))
+    columns = [
+        tables.text("Rule", texts),
+        *(tables.numbers(name, shares[name], percent) for name in result.names[:_MOST_SHARE_COLUMNS]),
+        tables.pvalues("Adjusted p", pvalues),
+    ]
+    frame = shares.add_prefix("share_").assign(pvalue_adjusted=pvalues)
+    pairs = [menus(points, points.pair(among=rule.columns)) for rule in rules]
+    return {
+        "choices": {"rule": {"noun": "Rule", "names": texts, "menus": pairs}},
+        "points": {"members": {"rule": [packed_bits(rule.contains(values)) for rule in rules]}},
+        "tables": {"rules": tables.table("Rows that differ", frame, columns, {"rule": range(len(rules))})},
+    }
+
+
+def _pairs_part(result: TestResult, points: Points) -> Part:
+    if len(result.names) <= 2:
+        return {}
+    pairs, positions = pd.DataFrame(result.pairs), content.pair_positions(result)
+    pairs["top_columns"] = pairs["top_columns"].map(", ".join)
+    names = [f"{pair.first} and {pair.second}" for pair in result.pairs]
+    choices = np.full((len(result.names),) * 2, -1)
+    for position, (first, second) in enumerate(positions):
+        choices[first, second] = choices[second, first] = position
+    columns = [
+        tables.text("Pair", names),
+        tables.estimates(_SIZE, pairs[["effect_size", "effect_low", "effect_high"]], percent),
+        tables.text("Leading columns", pairs["top_columns"]),
+        tables.pvalues("Adjusted p", pairs["pvalue_adjusted"]),
+    ]
+    # A chosen pair is shown on its own leading columns, and coloured by sample.
+    colour = {"colour": list(points.colourings).index("sample")}
+    views = [menus(points, points.pair(among=pair.top_columns)) | colour for pair in result.pairs]
+    return {
+        "choices": {"pair": {"noun": "Pair", "names": names, "samples": positions, "menus": views}},
+        "heatmaps": {
+            "pairs": record(content.pairs_heatmap(result)) | {"chooses": "pair", "choices": choices}
+        },
+        "tables": {
+            "pairs": tables.table(
+                "Pairs of samples", pairs, columns, {"pair": range(len(names))}, _tones(pairs)
+            )
+        },
+    }
+
+
+def _tones(table: pd.DataFrame) -> list[str]:
+    return np.where(table["pvalue_adjusted"] <= ALPHA, "up", "").tolist()

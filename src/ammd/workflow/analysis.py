@@ -16,6 +16,7 @@ from ammd import __version__
 from ammd.io import annotate_anndata
 from ammd.io.model import MODEL_NAME
 from ammd.io.outputs import csv_text, json_text, results_folder
+from ammd.report.cohort import study_report
 from ammd.wording import technical
 from ammd.wording.answer import Answer, study_answer
 from ammd.words import ALPHA
@@ -266,22 +267,11 @@ class Analysis:
             "region_shares": self.study.region_shares.to_numpy(),
         }
 
-    def save(self, folder: str | PathLike[str], *, copies: bool = False) -> None:
-        """Write the report, the summary, the tables, the figures and the model, all of them or none.
-
-        They replace ammd's earlier results in `folder`; no other file is touched. With `copies`, each input
-        file is also copied, with every cell's region, enrichment and witness added.
-        """
-        with destination(Path(folder), self.source, self.cohort) as empty:
-            self.write(empty, copies=copies)
-
-    def write(self, empty: Path, *, copies: bool = False, progress: Progress | None = None) -> None:
-        """Fill a folder that `destination` has handed out."""
-        from ammd.report.cohort import study_report  # Matplotlib is slow to import
-
-        study, cohort = self.study, self.cohort
-        page, figures = study_report(
-            study,
+    def report(self) -> str:
+        """The text of `report.html`."""
+        cohort = self.cohort
+        return study_report(
+            self.study,
             self.answer,
             samples=self.samples,
             regions=self.regions,
@@ -289,15 +279,48 @@ class Analysis:
             reading=[*cohort.panel.describe(), *cohort.notes, *flags.shares_kept(cohort.clouds)],
             settings=self._settings(),
             simulated=self.simulated,
-            progress=progress,
+            genes=self.genes,
+            umap=self._umap(),
         )
-        files = {REPORT_NAME: page, "summary.json": json_text(self.summary()) + "\n"}
+
+    def _umap(self) -> np.ndarray | None:
+        """The places of `study.cells` on an AnnData's own map. Several files' maps would not agree."""
+        cells, clouds = self.study.cells, self.cohort.clouds
+        if any(cloud.source.whole is not clouds[0].source.whole for cloud in clouds):
+            return None
+        places = np.empty((len(cells.rows), 2))
+        for position, cloud in enumerate(clouds):
+            own = cells.samples == position
+            if (found := cloud.coordinates(cells.rows[own])) is None or found.shape[1] < 2:
+                return None
+            places[own] = found[:, :2]
+        return places
+
+    def save(self, folder: str | PathLike[str], *, copies: bool = False, figures: bool = False) -> None:
+        """Write the report, the summary, the tables and the model, all of them or none.
+
+        They replace ammd's earlier results in `folder`; no other file is touched. With `copies`, each input
+        file is also copied, with every cell's region, enrichment and witness added. With `figures`, the
+        figures are written as SVG files.
+        """
+        with destination(Path(folder), self.source, self.cohort) as empty:
+            self.write(empty, copies=copies, figures=figures)
+
+    def write(
+        self, empty: Path, *, copies: bool = False, figures: bool = False, progress: Progress | None = None
+    ) -> None:
+        """Fill a folder that `destination` has handed out."""
+        study, cohort = self.study, self.cohort
+        files = {REPORT_NAME: self.report(), "summary.json": json_text(self.summary()) + "\n"}
         files["distances.csv"] = csv_text(pd.DataFrame(study.distances).rename_axis("sample"), index=True)
         for name, table in self._tables().items():
             files[f"tables/{name}.csv"] = csv_text(table, index=any(table.index.names))
         if cohort.panel.cytometry or any(cloud.is_fcs for cloud in cohort.clouds):
             files |= self.gating_ml()
-        files |= {f"figures/{name}.svg": svg for name, svg in figures.items()}
+        if figures:
+            from ammd.plot import study_figures  # Matplotlib is slow to import
+
+            files |= {f"figures/{name}.svg": svg for name, svg in study_figures(study).items()}
         for name, text in files.items():
             (empty / name).parent.mkdir(exist_ok=True)
             (empty / name).write_bytes(text.encode())

@@ -48,6 +48,7 @@ def compare(
     cell_types: str | PathLike[str] | Sequence[str] | None = None,
     out: str | PathLike[str] | None = None,
     copies: bool = False,
+    figures: bool = False,
     n_references: int | None = None,
     n_permutations: int | None = None,
     rng: Any = None,
@@ -83,7 +84,7 @@ def compare(
         By default a column named `cell_type` is used; "none" leaves it.
     case, align, n_references, n_permutations, rng, cache, device, progress
         As in `compare_groups`.
-    out, copies
+    out, copies, figures
         Where to save the results, as `Analysis.save` does. The folder is checked before the work starts.
     scheduler
         The address of a Dask scheduler, whose workers then read and embed the files.
@@ -151,7 +152,7 @@ def compare(
             suspect_regions=flags.suspect_regions(study, clouds),
         )
         if folder is not None:
-            analysis.write(folder, copies=copies, progress=progress)
+            analysis.write(folder, copies=copies, figures=figures, progress=progress)
     return analysis
 
 

@@ -16,6 +16,7 @@ from ammd.io import open_clouds
 from ammd.io.outputs import check_file, write_file
 from ammd.report import is_test_report
 from ammd.wording import notes as wording
+from ammd.wording.rows import answer
 from ammd.words import counted
 from ammd.workflow import flags
 
@@ -127,10 +128,10 @@ def compare_files(
         notes.append(wording.left_out(left_out))
     result = replace(result, left_out=left_out, notes=tuple(notes))
     if report is not None:
-        from ammd.report.samples import samples_report  # Matplotlib is slow to import
+        from ammd.report.samples import samples_report  # only a report needs pandas and Jinja
 
         settings = {"files": [file.name for file in files], "sample_column": sample, **options}
         settings["seed"] = settings.pop("rng", None)
-        page = samples_report(result, flags=doubts, reading=reading, settings=settings)
+        page = samples_report(result, answer(result), flags=doubts, reading=reading, settings=settings)
         write_file(report, page, is_ours=is_test_report)
     return FileTest(result, doubts)

@@ -1,0 +1,116 @@
+"""A real browser, and ways to ask what a page has drawn."""
+
+import io
+import shutil
+from contextlib import contextmanager
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from matplotlib.image import imread
+
+DESKTOP = {"width": 1200, "height": 900}
+
+
+class Report:
+    """An open page. Its methods first wait until every figure is drawn."""
+
+    def __init__(self, page):
+        self.page = page
+
+    def wait(self):
+        self.page.wait_for_selector("body[aria-busy=false]")
+
+    def figure(self, name, item=""):
+        self.wait()
+        return self.page.locator(
+            f"[data-figure={name}]:visible" + (f"[data-item='{item}']" if item else "")
+        ).first
+
+    def words(self, name, item=""):
+        """All the text inside a figure."""
+        lines = (
+            self.figure(name, item)
+            .locator("svg text")
+            .evaluate_all(
+                "texts => texts.flatMap(t => t.querySelector('.line') ? [...t.children] : [t])"
+                ".map(line => line.textContent)"
+            )
+        )
+        return " ".join(" ".join(lines).replace("\u200b", "").split())
+
+    def pixels(self, name, item=""):
+        return np.rint(
+            255 * imread(io.BytesIO(self.figure(name, item).locator(".plot").screenshot()))[..., :3]
+        )
+
+    def marks(self, name, item=""):
+        """The centre of each mark of a figure, in the window."""
+        figure = self.figure(name, item)
+        figure.locator(".plot").evaluate("plot => plot.scrollIntoView({block: 'center'})")
+        boxes = figure.locator(".point").evaluate_all(
+            "marks => marks.map(m => m.getBoundingClientRect().toJSON())"
+        )
+        return np.array([(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2) for box in boxes])
+
+    def rows(self, table):
+        rows = self.page.locator(f"[data-table={table}] tbody tr")
+        return rows.evaluate_all("rows => rows.map(row => [...row.cells].map(cell => cell.textContent))")
+
+    def search(self, text):
+        self.page.fill("#search", text)
+        self.page.press("#search", "Enter")
+
+    def save(self, host):
+        """The name and the text of the file that a figure or a table saves."""
+        with self.page.expect_download() as download:
+            host.get_by_text("Save as").click()
+        return download.value.suggested_filename, download.value.path().read_text("utf-8")
+
+    def saved_svg(self, name, item=""):
+        file_name, text = self.save(self.figure(name, item))
+        return file_name, ElementTree.fromstring(text)
+
+    def cut_text(self):
+        """Any text that runs out of its figure, or out of the page."""
+        self.wait()
+        return self.page.evaluate(
+            """() => [...document.querySelectorAll(".plot svg text, td, th")].filter((node) => {
+              const box = node.getBoundingClientRect();
+              const frame = (node.closest(".plot") ?? document.documentElement).getBoundingClientRect();
+              const across = Math.max(frame.left - box.left, box.right - frame.right);
+              const down = Math.max(frame.top - box.top, box.bottom - frame.bottom);
+              return box.width > 0 && Math.max(across, down) > 2;
+            }).map((node) => node.textContent)"""
+        )
+
+
+@pytest.fixture(scope="session")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+
+
+@pytest.fixture(scope="session")
+def visit(browser):
+    @contextmanager
+    def opened(path, viewport=DESKTOP):
+        """Open a page offline. It must raise no error, fetch nothing and run none of the user's text."""
+        page, faults = browser.new_page(offline=True, viewport=viewport), []
+        page.set_default_timeout(20_000)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda message: faults.append(message.text))
+        page.on(
+            "request",
+            lambda request: request.url.startswith((path.as_uri(), "blob:")) or faults.append(request.url),
+        )
+        page.goto(path.as_uri())
+        yield Report(page)
+        assert faults == []
+        assert page.evaluate("[window.ran, document.images.length, document.scripts.length]") == [None, 0, 3]
+        page.close()
+
+    return opened
