@@ -43,7 +43,7 @@ def inspect_input(
     )
     qualities = {}
     for cloud in clouds:
-        if len(cloud.events.used) < len(panel.used):
+        if len(cloud.events.used) < len(panel.used) and not panel.components:
             continue  # the missing channel is among the faults
         with faults.gathered():
             for _ in cloud.chunks():  # a table's missing values show only when it is read
