@@ -38,6 +38,12 @@ def test_peaks_are_aligned_whatever_the_populations_sizes(rng, shares):
     np.testing.assert_allclose(peaks.mean(axis=0), [0.5, 3.9], atol=0.2)
 
 
+def test_a_marker_that_the_batches_share_is_left_alone(rng):
+    maps = Alignment.fit({"a": two_peaks(rng, 0.5), "b": two_peaks(rng, 0.5)})
+    assert (maps.scales == 1).all()
+    assert not maps.shifts.any()
+
+
 def test_zeros_stay_zeros(rng):
     batches = {
         name: [np.maximum(own, 0) for own in two_peaks(rng, 0.3, gain)]

@@ -31,6 +31,7 @@ _BINS, _MARGIN, _SMOOTHING = 160, 0.15, 2.0  # the last is in bins
 _FLATTENING = 0.25  # with this power of the densities, peaks of 90% and 10% match peaks of 10% and 90%
 _MOST_SCALE = 2.0
 _STIFFNESS = 0.02  # the likeness that a move over the whole range must gain; it settles ties
+_LEAST_RATIO = 2.0  # of the variance between batches to that within, as in an F test
 _FLOOR_SHARE = 0.02  # of cells at a marker's very lowest value, as at 0 in mass cytometry
 
 
@@ -52,11 +53,12 @@ class Alignment:
         edges, floors = even_edges(samples, _BINS, _MARGIN), _floors(list(batches.values()))
         densities = np.array([_densities(batch, edges, floors) for batch in batches.values()])
         sizes = np.array([len(batch) for batch in batches.values()])
-        templates = densities[sizes.argmax()]
+        templates, differ = densities[sizes.argmax()], _differ(list(batches.values()), edges, floors)
         for _ in range(2):
             maps = np.array([_best_maps(own, templates, edges, floors) for own in densities])
             scale, shift = np.average(maps, axis=0, weights=sizes)
-            scales, shifts = maps[:, 0] / scale, (maps[:, 1] - shift) / scale
+            scales = np.where(differ, maps[:, 0] / scale, 1)
+            shifts = np.where(differ, (maps[:, 1] - shift) / scale, 0)
             moved = [_moved(*own, edges) for own in zip(densities, scales, shifts, strict=True)]
             templates = np.average(moved, axis=0, weights=sizes)
         return cls(tuple(batches), scales, shifts, edges, templates, floors)
@@ -222,6 +224,16 @@ def _densities(samples: Sequence[np.ndarray], edges: np.ndarray, floors: np.ndar
     densities = ndimage.gaussian_filter1d(np.tensordot(weights, counts, 1), _SMOOTHING, mode="constant")
     enough = counts.sum(axis=(0, 2)) >= _FEWEST_CELLS
     return densities / np.where(enough, densities.sum(axis=1), np.inf)[:, None]
+
+
+def _differ(batches: Sequence[Sequence[np.ndarray]], edges: np.ndarray, floors: np.ndarray) -> np.ndarray:
+    """Whether each marker differs more between the batches than within them. Aligning the rest adds noise."""
+    roots = [np.sqrt([_densities([cells], edges, floors) for cells in batch]) for batch in batches]
+    centre, spare = np.concatenate(roots).mean(axis=0), sum(map(len, roots)) - len(roots)
+    between = sum(len(own) * np.square(own.mean(axis=0) - centre).sum(axis=1) for own in roots)
+    within = sum(np.square(own - own.mean(axis=0)).sum(axis=(0, 2)) for own in roots)
+    # With one reference sample in each batch, nothing varies within, and every marker counts as differing.
+    return np.asarray(between / (len(roots) - 1) >= _LEAST_RATIO * within / max(spare, 1))
 
 
 def _centres(edges: np.ndarray) -> np.ndarray:

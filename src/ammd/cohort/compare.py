@@ -183,7 +183,7 @@ def compare_groups(
         device=device,
     )
     seed = int(rng.integers(1 << 63))
-    settings = {"n_references": len(embedded.kernel), "n_permutations": int(n_permutations)}
+    settings: dict[str, Any] = {"n_references": len(embedded.kernel), "n_permutations": int(n_permutations)}
     if formula is not None:
         settings |= {"formula": formula, "test": ":".join(f.name for f in (labels.factor, *labels.modifiers))}
     subsample = subsampler.finish(embedded)

@@ -286,7 +286,7 @@ def column(values: Any, names: Sequence[str], keyed: bool, what: str, *, complet
     if absent.any():
         if complete:
             raise InputError(f"The {what} is missing for {joined(np.array(names)[absent])}.")
-        return np.where(absent, None, array)
+        return np.array([None if gap else value for gap, value in zip(absent, array, strict=True)], object)
     return pd.Series(array).infer_objects().to_numpy()
 
 

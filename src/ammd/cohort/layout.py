@@ -58,11 +58,10 @@ def lay_out(
     if len(set(subjects[tested])) == 1:
         subjects = np.arange(len(subjects))  # the result holds for this subject alone
     places = list(zip(*(discrete[name].tolist() for name in stratified), strict=True)) or [()] * len(counts)
-    samples_of = defaultdict(list)
+    samples_of: dict[int, list[int]] = {subject: [] for subject in np.unique(subjects[tested]).tolist()}
     for sample in np.argsort(-counts, kind="stable").tolist():
         if tested[sample]:
             samples_of[int(subjects[sample])].append(sample)
-    samples_of = dict(sorted(samples_of.items()))
 
     factors = [labels.factor, *labels.modifiers]
     may_change = bool(labels.modifiers) or not (labels.levels or labels.events is not None)
@@ -312,10 +311,9 @@ def _refuse_confounding(labels: Labels) -> None:
     if lay_out(bare, (), same).rank == 0:
         return
     each = {"the batch": replace(bare, batches=labels.batches)} if labels.batches is not None else {}
-    for field in "categories", "quantities", "terms":
-        each |= {
-            repr(name): replace(bare, **{field: {name: v}}) for name, v in getattr(labels, field).items()
-        }
+    each |= {repr(name): replace(bare, categories={name: own}) for name, own in labels.categories.items()}
+    each |= {repr(name): replace(bare, quantities={name: own}) for name, own in labels.quantities.items()}
+    each |= {repr(name): replace(bare, terms={name: own}) for name, own in labels.terms.items()}
     names = [name for name, alone in each.items() if lay_out(alone, (), same).rank == 0] or list(each)
     raise InputError(
         f"The group is confounded with {' and '.join(names)}, which would tell the group of every sample "

@@ -53,7 +53,7 @@ def find_marker_faults(
     judged = np.flatnonzero([len(own) >= _FEWEST_CELLS for own in cells])
     if len(judged) < _FEWEST_SAMPLES or not 2 <= len(markers) <= _MOST_MARKERS:
         return []
-    cells = [cells[sample][:_MOST_CELLS] for sample in judged]
+    cells = [cells[sample][:_MOST_CELLS] for sample in judged.tolist()]
     quantiles = np.array([np.sort(own.T)[:, (_PROBABILITIES * len(own)).astype(int)] for own in cells])
     correlations = np.array([_correlations(own) for own in cells])
     levels = _Usual.of(quantiles, _LEAST_SPREAD * np.ptp(np.median(quantiles, axis=0), axis=1, keepdims=True))

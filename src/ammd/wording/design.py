@@ -17,6 +17,9 @@ _MOST_NAMED = 4
 
 def describe_design(design: Design, labels: Labels) -> str:
     sentences = _of_changes(design, labels) if design.of_changes else _of_levels(design, labels)
+    if labels.modifiers:
+        names = joined([_name(labels), *(factor.name for factor in labels.modifiers)])
+        sentences.insert(0, f"The interaction of {names} was tested.")
     if design.stratified:
         sentences.append(f"Permutations kept {joined(design.stratified)} fixed.")
     used = design.cells_used[design.cells_used > 0]
@@ -112,7 +115,7 @@ def _of_levels(design: Design, labels: Labels) -> list[str]:
     if design.kind == "survival":
         sentences.append("A subject's label was its martingale residual, as in the log-rank test.")
     elif not labels.levels:
-        sentences.append(f"The {_name(labels)} was tested as a quantity.")
+        sentences.append(f"The values of {labels.name or 'the outcome'} were taken as a quantity.")
     if any(len(samples) > 1 for samples in design.members):
         sentences.append("A subject's like samples were averaged, and exchanged only with as many others.")
     return sentences
