@@ -39,9 +39,9 @@ def test_a_small_cloud_has_the_dense_means_and_their_variances(kernel, cells):
 
 def test_the_estimate_is_unbiased_and_errs_by_its_stated_noise(few_first_cells, kernel, cells, rng):
     values, runs = dense.affinities(kernel, cells), 200
-    outlying = sampling.outlying_distance(kernel, cells)
+    plan = sampling.Sampling.fit(kernel, cells, runs)
     shuffles = [Shuffle.drawn(rng) for _ in range(runs)]
-    embeddings = embed_clouds(kernel, as_clouds([cells] * runs), shuffles=shuffles, outlying=outlying)[0]
+    embeddings = embed_clouds(kernel, as_clouds([cells] * runs), shuffles=shuffles, sampling=plan)[0]
     errors = embeddings.means - values.mean(axis=0)
     added = embeddings.noise.mean(axis=0) - values.var(axis=0) / len(cells)
     assert np.abs(errors.mean(axis=0) / np.sqrt(added / runs))[:, :-1].max() < 4
@@ -57,7 +57,7 @@ def test_the_matched_means_are_those_of_a_cloud_with_no_other_cells(
     ranks = rng.permutation(len(cells))
 
     def estimate(kept, n_chunks):
-        total = sampling.estimator(kernel, compiled.unit_sums, kept.sum(), n_matched, outlying=9.0)
+        total = sampling.estimator(kernel, compiled.unit_sums, kept.sum(), n_matched, sampling.Sampling(400, 9.0))
         for rows in np.array_split(np.flatnonzero(kept), n_chunks):
             total.add(cells[rows], ranks[rows])
         return total.result()

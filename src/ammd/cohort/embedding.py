@@ -15,7 +15,7 @@ import numpy as np
 from ammd.cohort.arrays import Arrays
 from ammd.cohort.cache import cached, digest
 from ammd.cohort.passes import Progress, map_clouds
-from ammd.cohort.sampling import estimator
+from ammd.cohort.sampling import Sampling, estimator
 from ammd.data.clouds import Cloud
 from ammd.data.shuffle import Shuffle
 from ammd.kernel.definition import Kernel
@@ -60,17 +60,17 @@ def embed_clouds(
     *,
     shuffles: Sequence[Shuffle] | None = None,
     matched_counts: np.ndarray | None = None,
-    outlying: float | None = None,
+    sampling: Sampling | None = None,
     progress: Progress | None = None,
     cache: Cache = None,
     device: str | None = None,
 ) -> tuple[Embeddings, dict[str, FamilySums]]:
     """`matched_counts` says how many of each cloud's first cells, in its shuffle, to sum apart.
 
-    Families see every cell. So does the kernel, unless it has the distance that `sampling` calls `outlying`.
+    Families see every cell. So does the kernel, unless `sampling` is given.
     """
     summing_on(device)
-    parts = {_KERNEL: _KernelMeans(kernel, device, outlying), **(families or {})}
+    parts = {_KERNEL: _KernelMeans(kernel, device, sampling), **(families or {})}
     results = _read(parts, clouds, shuffles, matched_counts, "Embedding", progress, cache)
     embeddings = Embeddings(**results.pop(_KERNEL))
     return embeddings, {name: FamilySums(**arrays) for name, arrays in results.items()}
@@ -94,7 +94,7 @@ def sum_families(
 class _KernelMeans:
     kernel: Kernel
     device: str | None
-    outlying: float | None
+    sampling: Sampling | None
 
 
 _Parts = Mapping[str, _KernelMeans | Family]
@@ -160,7 +160,7 @@ def _summarise_once(
 
 def _summarise(parts: _Parts, cloud: Cloud, shuffle: Shuffle, n_matched: int) -> dict[str, Arrays]:
     totals = {
-        name: estimator(part.kernel, summing_on(part.device), cloud.n_rows, n_matched, part.outlying)
+        name: estimator(part.kernel, summing_on(part.device), cloud.n_rows, n_matched, part.sampling)
         if isinstance(part, _KernelMeans)
         else _FamilyTotal(part, n_matched)
         for name, part in parts.items()

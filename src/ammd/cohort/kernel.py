@@ -20,7 +20,7 @@ from ammd.cohort.embedding import (
 )
 from ammd.cohort.fitting import SHARES, Recipe, fit_two_bands
 from ammd.cohort.passes import Progress, count_rows, map_clouds
-from ammd.cohort.sampling import outlying_distance
+from ammd.cohort.sampling import Sampling
 from ammd.data.clouds import ArrayCloud, Cloud, Columns, as_cloud, as_clouds, match_columns, shared_columns
 from ammd.data.mapping import FeatureMap
 from ammd.data.pool import equal_quotas
@@ -44,7 +44,7 @@ class CohortKernel:
     kernel: Kernel
     weights: np.ndarray  # (bands, R): w_r of the distance and the witness; they sum to 1
     columns: Columns | None
-    outlying: float | None  # lets large clouds be sampled: see `sampling`
+    sampling: Sampling | None  # of large clouds
     features: FeatureMap | None = None  # from the user's columns to the kernel's
 
     @property
@@ -165,7 +165,7 @@ def embed_cohort(
         families,
         shuffles=pool.shuffles,
         matched_counts=matched_counts,
-        outlying=cohort_kernel.outlying,
+        sampling=cohort_kernel.sampling,
         progress=progress,
         cache=cache,
         device=device,
@@ -197,7 +197,7 @@ def fit_cohort_kernel(pool: PooledCells, recipe: Recipe, rng: np.random.Generato
     kernel = fit_two_bands(pool.points, pool.columns, recipe, rng)
     means = embed(kernel, ArrayCloud(pool.points[:_PREVIEW_CELLS], "the pool"))
     return CohortKernel(
-        kernel, _weights(means), pool.columns, outlying_distance(kernel, pool.points[:_PREVIEW_CELLS])
+        kernel, _weights(means), pool.columns, Sampling.fit(kernel, pool.points[:_PREVIEW_CELLS], len(pool.shuffles))
     )
 
 

@@ -18,6 +18,7 @@ from ammd.cohort.network import Spacing
 from ammd.cohort.outcome import OutcomeKind
 from ammd.cohort.passes import Progress
 from ammd.cohort.prediction import Prediction
+from ammd.cohort.sampling import Sampling
 from ammd.cohort.scoring import Scorer
 from ammd.data.clouds import Cloud
 from ammd.errors import InputError
@@ -95,7 +96,7 @@ class CohortModel:
         if isinstance(self.scorer, FormatOneScorer):
             header["floor"] = self.scorer.floor
         else:
-            header |= {"kind": self.kind, "outlying": kernel.outlying}
+            header |= {"kind": self.kind, "sampling": kernel.sampling}
         return header, {
             **prefixed("kernel", kernel.kernel.to_arrays()),
             **prefixed("training", {"means": self.training.means, "noise": self.training.noise}),
@@ -121,10 +122,10 @@ class CohortModel:
         kernel = Kernel.from_arrays(under("kernel", arrays))
         scorer: Scorer | FormatOneScorer
         if "kind" in header:
-            kind, outlying = header["kind"], float(header["outlying"])
+            kind, sampling = header["kind"], Sampling.checked(*header["sampling"])
             scorer = Scorer.from_arrays(arrays, kernel)
         else:
-            kind, outlying = "groups", None
+            kind, sampling = "groups", None
             scorer = FormatOneScorer(float(header["floor"]), arrays["regions"], **under("rule", arrays))
         if kind not in get_args(OutcomeKind):
             raise ValueError(f"it predicts {kind!r}")
@@ -134,7 +135,7 @@ class CohortModel:
             tuple(header["classes"]),
             tuple(header["regions"]),
             arrays["usual_shares"],
-            CohortKernel(kernel, arrays["weights"], columns, outlying),
+            CohortKernel(kernel, arrays["weights"], columns, sampling),
             scorer,
             Embeddings(**under("training", arrays), matched_means=arrays["training_means"]),
             Spacing(**header["spacing"]),

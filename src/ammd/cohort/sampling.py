@@ -21,9 +21,11 @@ from ammd.kernel.compiled import nearest_references
 from ammd.kernel.definition import Kernel
 from ammd.kernel.devices import UnitSums
 
-# The first cells get about 20 ms of arithmetic. benchmarks/speed/accuracy.py measures what that loses.
-_MULTIPLICATIONS = 2e9
-_FIRST_CELLS = 8000, 16_000  # at least and at most
+# A cohort's first cells get about half a second of arithmetic, since more samples need less precision in each.
+# benchmarks/speed/accuracy.py measures what that loses.
+_MULTIPLICATIONS = 4e10
+_MULTIPLICATIONS_PER_BAND = 50  # for each reference: what its exponential costs
+_FIRST_CELLS = 4000, 16_000  # of one cloud, at least and at most
 _FIRST_CELLS_PER_QUOTA = 200
 # Cells far from every reference have strata apart. They are few, but weigh much at the rare references.
 _OUTLYING_SHARE = 0.01
@@ -40,27 +42,35 @@ class Estimate(NamedTuple):
     matched_means: np.ndarray
 
 
-def first_cells_evaluated(kernel: Kernel) -> int:
-    """A cloud with no more cells than this is evaluated whole."""
-    per_cell = np.count_nonzero(kernel.factors) + kernel.references.size
-    return int(np.clip(_MULTIPLICATIONS // per_cell, *_FIRST_CELLS))
+class Sampling(NamedTuple):
+    """How a large cloud is sampled."""
 
+    n_first: int  # a cloud with no more cells is evaluated whole
+    outlying: float  # the squared distance to the nearest reference beyond which a cell is outlying
 
-def outlying_distance(kernel: Kernel, pool: np.ndarray) -> float:
-    """The squared distance to the nearest reference beyond which a cell is outlying."""
-    return float(np.quantile(nearest_references(kernel, pool)[1], 1 - _OUTLYING_SHARE))
+    @classmethod
+    def fit(cls, kernel: Kernel, pool: np.ndarray, n_clouds: int) -> Sampling:
+        per_cell = np.count_nonzero(kernel.factors) + kernel.references.size
+        per_cell += _MULTIPLICATIONS_PER_BAND * len(kernel.bands) * len(kernel)
+        return cls(
+            int(np.clip(_MULTIPLICATIONS // (n_clouds * per_cell), *_FIRST_CELLS)),
+            float(np.quantile(nearest_references(kernel, pool)[1], 1 - _OUTLYING_SHARE)),
+        )
+
+    @classmethod
+    def checked(cls, n_first: int, outlying: float) -> Sampling:
+        if not _FIRST_CELLS_PER_QUOTA <= n_first <= 1_000_000:
+            raise ValueError(f"it samples {n_first} cells")
+        return cls(int(n_first), float(outlying))
 
 
 def estimator(
-    kernel: Kernel, unit_sums: UnitSums, n_cells: int, n_matched: int, outlying: float | None
+    kernel: Kernel, unit_sums: UnitSums, n_cells: int, n_matched: int, sampling: Sampling | None
 ) -> EveryCell | StratifiedSample:
-    """What takes a cloud's chunks, each with its cells' ranks in the random order.
-
-    `outlying` comes from `outlying_distance`. Without it, every cell is evaluated.
-    """
-    if outlying is None or len(kernel.scales) > _MOST_COLUMNS or n_cells <= first_cells_evaluated(kernel):
+    """What takes a cloud's chunks, each with its cells' ranks in the random order."""
+    if sampling is None or len(kernel.scales) > _MOST_COLUMNS or n_cells <= sampling.n_first:
         return EveryCell(kernel, unit_sums, n_matched)
-    return StratifiedSample(kernel, unit_sums, n_matched, outlying)
+    return StratifiedSample(kernel, unit_sums, n_matched, sampling)
 
 
 class EveryCell:
@@ -79,9 +89,9 @@ class EveryCell:
 
 
 class StratifiedSample:
-    def __init__(self, kernel: Kernel, unit_sums: UnitSums, n_matched: int, outlying: float) -> None:
-        self.kernel, self.unit_sums, self.n_matched, self.outlying = kernel, unit_sums, n_matched, outlying
-        self.n_first, self.n_strata = first_cells_evaluated(kernel), len(kernel) + _OUTLYING_STRATA
+    def __init__(self, kernel: Kernel, unit_sums: UnitSums, n_matched: int, sampling: Sampling) -> None:
+        self.kernel, self.unit_sums, self.n_matched = kernel, unit_sums, n_matched
+        (self.n_first, self.outlying), self.n_strata = sampling, len(kernel) + _OUTLYING_STRATA
         self.quota = self.n_first // _FIRST_CELLS_PER_QUOTA
         # The first cells have the slots of their ranks. A reservoir for each stratum's later cells follows.
         n_slots = self.n_first + self.n_strata * self.quota
@@ -140,17 +150,14 @@ def _weigh_strata(sums: np.ndarray, evaluated: np.ndarray, counts: np.ndarray) -
 
     `sums` has a row for each of these entries: the bands summed over the evaluated cells, then their squares.
     """
-    shape = sums.shape[1] // 2, sums.shape[2]
-    firsts, seconds = sums.reshape(len(counts), 2, 2, -1).transpose(2, 0, 1, 3)
-    matched = counts[:, 0] / np.maximum(evaluated[:, 0], 1) @ firsts[:, 0] / max(counts[:, 0].sum(), 1)
-
-    sizes, taken = counts.sum(axis=1), np.maximum(evaluated.sum(axis=1), 1)
-    n_cells, weights = sizes.sum(), sizes / taken
-    firsts, seconds = firsts[:, 0] + firsts[:, 1], seconds[:, 0] + seconds[:, 1]
-    means = weights @ firsts / n_cells
-    of_cells = (weights @ seconds / n_cells - np.square(means)) / max(n_cells - 1, 1)
+    n_bands, sizes = sums.shape[1] // 2, counts.sum(axis=1)
+    n_cells, taken = sizes.sum(), np.maximum(evaluated.sum(axis=1), 1)
+    matched_weights = counts / np.maximum(evaluated, 1) * [1, 0] / max(counts[:, 0].sum(), 1)
     # Each stratum adds its variance times its cells, times the cells that each evaluated one stands in for.
-    inflation = sizes * (weights - 1) / np.maximum(taken - 1, 1) / n_cells**2
-    of_sample = inflation @ seconds - inflation / taken @ np.square(firsts)
-    noise = np.maximum(of_cells + of_sample, 0)
-    return Estimate(means.reshape(shape), noise.reshape(shape), matched.reshape(shape))
+    inflation = sizes * (sizes / taken - 1) / np.maximum(taken - 1, 1) / n_cells**2
+    weights = np.array([(sizes / taken / n_cells).repeat(2), matched_weights.ravel(), inflation.repeat(2)])
+    whole, matched, inflated = np.tensordot(weights, sums, 1)
+    means, totals = whole[:n_bands], sums[::2, :n_bands] + sums[1::2, :n_bands]
+    of_cells = (whole[n_bands:] - np.square(means)) / max(n_cells - 1, 1)
+    of_sample = inflated[n_bands:] - np.tensordot(inflation / taken, np.square(totals, out=totals), 1)
+    return Estimate(means, np.maximum(of_cells + of_sample, 0), matched[:n_bands])

@@ -59,7 +59,7 @@ class Scorer:
             kernel.kernel,
             clouds,
             {"regions": self.regions},
-            outlying=kernel.outlying,
+            sampling=kernel.sampling,
             progress=progress,
             cache=cache,
             device=device,
