@@ -36,12 +36,13 @@ def speed_error(quick):
                 "Plain affinities, median error": np.median(errors[0]),
                 "Shares, median error": np.median(errors[SHARES]),
                 "Shares, 90th percentile": np.quantile(errors[SHARES], 0.9),
-                "Variance, found over stated": squares.sum() / (sampled.noise.mean(axis=0) - exact.noise).sum(),
+                "Variance, found over stated": squares.sum()
+                / (sampled.noise.mean(axis=0) - exact.noise).sum(),
             }
 
 
 def speed_spikes(quick):
-    """Eight cases with a rare population against eight controls, with the kernel sampled and at every cell."""
+    """Eight cases with a rare population against eight controls, sampled and at every cell."""
     runs, n_cells = (1, 2000) if quick else (10, 60_000)
     for share in [0.01] if quick else [0.001, 0.0003]:
         results = []
@@ -52,7 +53,11 @@ def speed_spikes(quick):
                 exact = ammd.compare_groups(clouds, groups(16), rng=seed)
             results.append([sampled.pvalue <= 0.05, exact.pvalue <= 0.05, sampled.auc, exact.auc])
         names = "Power, sampled", "Power, every cell", "AUC, sampled", "AUC, every cell"
-        yield {"Share of the cells": share, "Runs": runs, **dict(zip(names, np.mean(results, axis=0), strict=True))}
+        yield {
+            "Share of the cells": share,
+            "Runs": runs,
+            **dict(zip(names, np.mean(results, axis=0), strict=True)),
+        }
 
 
 if __name__ == "__main__":

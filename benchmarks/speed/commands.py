@@ -64,14 +64,26 @@ def from_files(n_files, n_cells, width, quick):
     [rng] = harness.generators(f"files {width}", 1)
     with tempfile.TemporaryDirectory() as scratch:
         compensated = width > 9
-        small = write_files(Path(scratch, "small"), simulated(rng, 8, 200 if quick else 20_000, width), compensated=compensated)
+        small = write_files(
+            Path(scratch, "small"),
+            simulated(rng, 8, 200 if quick else 20_000, width),
+            compensated=compensated,
+        )
         if quick:
             return {"Files": len(ammd.read_clouds(small))}
         run(*AMMD, "compare", small, "--group", "group", "--out", Path(scratch, "warm"))
-        sheet = write_files(Path(scratch, "files"), simulated(rng, n_files, n_cells, width), compensated=compensated)
+        sheet = write_files(
+            Path(scratch, "files"), simulated(rng, n_files, n_cells, width), compensated=compensated
+        )
         command = partial(run, *AMMD, "compare", sheet, "--group", "group", "--out", Path(scratch, "out"))
         first, again = harness.seconds(command, 1), harness.seconds(command, 1)
-        row = {"Files": n_files, "Cells in each": n_cells, "Markers": width, "`ammd compare`": first, "Again, from its cache": again}
+        row = {
+            "Files": n_files,
+            "Cells in each": n_cells,
+            "Markers": width,
+            "`ammd compare`": first,
+            "Again, from its cache": again,
+        }
         if importlib.util.find_spec("flowsom"):
             by_flowsom([small.with_name("0.fcs")])
             files = sorted(sheet.parent.glob("*.fcs"))[::_PEER_PART]

@@ -67,7 +67,11 @@ def speed_memory(quick):
     for case in refused[-1:] if quick else cases + refused:
         outcome, peak = subprocess.check_output([sys.executable, "-c", _MEMORY, *map(str, case)]).split()
         names = "Groups", "Samples in each", "Cells in each", "Permutations"
-        yield {**dict(zip(names, case, strict=True)), "Result": outcome.decode(), "Peak (MB)": int(peak) // 1000}
+        yield {
+            **dict(zip(names, case, strict=True)),
+            "Result": outcome.decode(),
+            "Peak (MB)": int(peak) // 1000,
+        }
 
 
 if __name__ == "__main__":

@@ -197,7 +197,10 @@ def fit_cohort_kernel(pool: PooledCells, recipe: Recipe, rng: np.random.Generato
     kernel = fit_two_bands(pool.points, pool.columns, recipe, rng)
     means = embed(kernel, ArrayCloud(pool.points[:_PREVIEW_CELLS], "the pool"))
     return CohortKernel(
-        kernel, _weights(means), pool.columns, Sampling.fit(kernel, pool.points[:_PREVIEW_CELLS], len(pool.shuffles))
+        kernel,
+        _weights(means),
+        pool.columns,
+        Sampling.fit(kernel, pool.points[:_PREVIEW_CELLS], len(pool.shuffles)),
     )
 
 

@@ -21,7 +21,7 @@ from ammd.kernel.compiled import nearest_references
 from ammd.kernel.definition import Kernel
 from ammd.kernel.devices import UnitSums
 
-# A cohort's first cells get about half a second of arithmetic, since more samples need less precision in each.
+# A cohort's first cells get about half a second of arithmetic: more samples need less precision in each.
 # benchmarks/speed/accuracy.py measures what that loses.
 _MULTIPLICATIONS = 4e10
 _MULTIPLICATIONS_PER_BAND = 50  # for each reference: what its exponential costs

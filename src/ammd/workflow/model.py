@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from ammd.cohort.model import CohortModel
 from ammd.errors import InputError
-from ammd.io import FileCloud, Panel, open_clouds, open_cohort
+from ammd.io import FileCloud, Panel, open_clouds
 from ammd.io.model import MODEL_NAME, damaged, read_model, write_model
 from ammd.io.opening import is_path
 from ammd.io.options import ReadOptions
@@ -39,6 +39,8 @@ def load_model(place: Path) -> tuple[CohortModel, Panel, str | None]:
     header, arrays = read_model(path)
     try:
         panel, sample_column = Panel.from_dict(header["panel"]), header["sample_column"]
+        if not isinstance(sample_column, str | None):
+            raise TypeError("its sample column has no name")
         if header["classifier"] is not None:
             return CohortModel.from_state(header["classifier"], arrays), panel, sample_column
     except (ValueError, KeyError, TypeError) as error:
@@ -49,10 +51,9 @@ def load_model(place: Path) -> tuple[CohortModel, Panel, str | None]:
 def _open(files: Any, sample: str | None, trained_on: str | None, options: ReadOptions) -> list[FileCloud]:
     if isinstance(files, list | tuple) and len(files) == 1:
         files = files[0]  # which may be a folder or a sheet
-    if is_path(files) and Path(files).is_file() and is_sheet(Path(files)):
-        return open_cohort(files, sample=sample, **options).clouds
     clouds = open_clouds(files, sample=sample, **options)[1]
-    if sample is None and (sample := flags.sample_column(clouds, trained_on)):
+    from_sheet = is_path(files) and Path(files).is_file() and is_sheet(Path(files))
+    if sample is None and not from_sheet and (sample := flags.sample_column(clouds, trained_on)):
         return open_clouds(files, sample=sample, **options)[1]  # samples must not be pooled
     return clouds
 
