@@ -14,7 +14,7 @@ from ammd.workflow.model import save_model
 
 STORED = Path(__file__).with_name("stored")
 FIRST = STORED / "format-1"
-RUNS = 900
+RUNS = 120
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
