@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import expit
 
 from ammd.cohort.candidates import Candidates
-from ammd.cohort.screening import FEWEST_CELLS, LARGEST_SHARE, REDUNDANT, ShareModel, angles
+from ammd.cohort.screening import FEWEST_CELLS, LARGEST_SHARE, REDUNDANT, TestedGates, angles
 from ammd.geometry.gate_bits import overlaps, pack, size, unpack
 from ammd.geometry.gate_fitting import fit_ball
 from ammd.geometry.gate_tree import MOST_SIDES
@@ -22,9 +22,10 @@ from ammd.geometry.gates import Ellipsoid, GateSet, Shape
 
 # benchmarks/populations measures what these buy: the precision on planted cells, and the stability.
 _SHARPNESS = 2.0  # the log of a gate's weight, for each unit of its statistic
-_SIDE_COST = 0.92  # of the statistic, for each side past two
+_MOST_RELATIVE = 20  # and for the whole of the best statistic, so that strong findings also have many voters
+_SIDE_COST = 0.88  # of the statistic, for each side past two
 _VOTE_SHARPNESS, _VOTERS = 16, 48  # for the enrichment, per unit of the best statistic
-_CONTENDERS = 150
+_CONTENDERS = 250
 _OVERLAP_WORDS = 512
 _ROUNDS = 2
 _MOST_FITTED_COLUMNS = 200
@@ -74,7 +75,7 @@ class Judge:
     """
 
     candidates: Candidates
-    model: ShareModel
+    tested: TestedGates
     observed: np.ndarray  # the contrasts of the true labels
     weights: np.ndarray  # (K,): the change is their product with the samples' values
     cells: np.ndarray  # the bits of the cells to use
@@ -96,12 +97,12 @@ class Judge:
     def score(self, counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
         """The ranking statistic; negative for a change in the other direction."""
         signs = np.sign(self.weights @ angles(counts, totals))
-        return signs * self.model.ranking(counts, totals)(self.observed)[0]
+        return signs * self.tested.model.ranking(counts, totals, self.observed)
 
     def strength(self, counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
         """The same for the test's statistic."""
         signs = np.sign(self.weights @ angles(counts, totals))
-        return signs * self.model.statistic(counts, totals)(self.observed)[0]
+        return signs * self.tested.model.statistic(counts, totals, self.tested.statistic)(self.observed)[0]
 
     @cached_property
     def _bulk_sizes(self) -> np.ndarray:
@@ -113,7 +114,8 @@ def consensus(candidates: Candidates, gates: np.ndarray, scores: np.ndarray) -> 
     best = np.argsort(-scores, kind="stable")[:_CONTENDERS]
     members = candidates.members(gates[best])
     stride = max(1, min(members.shape[1] // _OVERLAP_WORDS, int(np.median(size(members))) // 1000))
-    weights = np.exp(_SHARPNESS * (scores[best] - scores[best[0]]))
+    sharpness = min(_SHARPNESS, _MOST_RELATIVE / max(scores[best[0]], 1e-6))
+    weights = np.exp(sharpness * (scores[best] - scores[best[0]]))
     support = overlaps(np.ascontiguousarray(members[:, ::stride])) @ weights
     return int(best[support.argmax()]), float(np.log(support.max() + 1e-9) + _SHARPNESS * scores[best[0]])
 
@@ -164,13 +166,13 @@ def settle_ball(judge: Judge, border: Border) -> Border:
     signal = (judge.weights / np.maximum(counts, 1))[candidates.owners[rows]]
     places, membership = candidates.places[rows], border.membership[rows]
     start = membership @ places / membership.sum()
-    count = max(FEWEST_CELLS, int(membership.sum()))
-    centre, square, width = fit_ball(places, (signal / signal.std()).astype(np.float32), start, count)
+    signal = (signal / signal.std()).astype(np.float32)
+    centre, square, width = fit_ball(places, signal, start, max(FEWEST_CELLS, int(membership.sum())))
     squares = Ellipsoid(centre, np.eye(n_columns), 1).squared_distances(candidates.places)
     members = pack(squares <= square) & candidates.bits[candidates.everything]
     # Each number that is fitted adds about 1 to the square of the statistic by chance.
-    score = judge.score(*judge.tallies(members[None]))[0]
-    score = float(np.sqrt(max(max(score, 0) ** 2 - n_columns, 0)))
+    score = max(judge.score(*judge.tallies(members[None]))[0], 0)
+    score = float(np.sqrt(max(score**2 - n_columns, 0)))
     if score <= border.score or size(members & judge.cells) > LARGEST_SHARE * size(judge.cells):
         return border
     shape, fading = candidates.ellipsoid(centre, square), expit((square - squares) / width)

@@ -13,11 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ammd.geometry.gate_bits import bits_above, count_sets, pack
+from ammd.geometry.gate_bits import bits_above, count_sets, fill_bits, pack
 from ammd.geometry.gate_cuts import QUANTILES, Units, quantile_cuts, valley_cuts
 from ammd.geometry.gate_grid import MOST_PAIRED, GateGrid
 from ammd.geometry.gate_tree import MOST_SIDES, GateTree, grow_tree
 from ammd.geometry.gates import Box, Ellipsoid, Shape
+from ammd.parallel import thread_map
 
 # Between the quantiles of the quadrants lie finer ones, to which a gate that was found may move its sides.
 _FINE_QUANTILES = (0.001, 0.015, 0.06, 0.15, 0.25, 0.4, 0.6, 0.75, 0.85, 0.94, 0.985, 0.999)
@@ -26,7 +27,7 @@ _REFERENCE_BALLS = (0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.03, 0.06, 0.12)
 _CELL_BALLS = (0.02, 0.04, 0.07, 0.12, 0.2, 0.35)
 _MOST_CELL_CENTRES, _CELLS_PER_CENTRE = 256, 25
 _CUT_CELLS, _RADIUS_CELLS, _TREE_CELLS = 30_000, 10_000, 4000
-_TILE = 1024
+_TILE_WORDS = 8
 _FARTHEST = 1e4  # in standard deviations, so that squares stay finite in single precision
 
 
@@ -101,7 +102,7 @@ class Candidates:
     @cached_property
     def places(self) -> np.ndarray:
         """The standardised cell of each bit."""
-        return self.padded([self.standardise(cells) for cells in self.cells])
+        return self.padded(thread_map(self.standardise, self.cells))
 
     @property
     def grid(self) -> GateGrid:
@@ -129,7 +130,8 @@ class Candidates:
         places = self.standardise(self.pool[:_RADIUS_CELLS])
         n_cells = min(_MOST_CELL_CENTRES, len(places) // _CELLS_PER_CENTRE)
         centres = np.vstack([self.standardise(self.references), places[:n_cells]])
-        squares = np.sort(_squared_distances(centres, places), axis=1)
+        squares = _lifted(centres, first=True) @ -_lifted(places, first=False).T
+        squares.sort(axis=1)
         owners, ranks = [], []
         for owner in range(len(centres) if places.shape[1] > 1 else 0):  # in one column, a ball is a box
             shares = _REFERENCE_BALLS if owner < len(self.references) else _CELL_BALLS
@@ -149,15 +151,20 @@ class Candidates:
         """The cells of each side, with shape (sides, words)."""
         grid, balls, n_cuts = self.grid, self.balls, len(self.grid.cuts)
         bits = np.empty((self.everything + 1 + len(balls.owners), self.edges[-1]), np.uint64)
-        for start, stop, cells in zip(self.edges, self.edges[1:], self.cells, strict=False):
-            bits[:n_cuts, start:stop] = bits_above(cells, grid.columns, grid.cuts)
-        bits[self.everything] = self.first(self.sizes)
-        bits[n_cuts : self.everything] = ~bits[:n_cuts] & bits[self.everything]
-        for start in range(0, len(self.places), _TILE):
-            closeness = -_squared_distances(self.places[start : start + _TILE], balls.centres)
-            words = slice(start // 64, (start + _TILE) // 64)
-            inside = bits_above(closeness, balls.owners, -balls.squares)
-            bits[self.everything + 1 :, words] = inside & bits[self.everything, words]
+        bits[self.everything] = valid = self.first(self.sizes)
+        places, centres, limits = self.places, _lifted(balls.centres, first=True), -balls.squares
+
+        def fill_sample(sample: int) -> None:
+            start, stop = self.edges[sample : sample + 2]
+            above = bits_above(self.cells[sample], grid.columns, grid.cuts)
+            bits[:n_cuts, start:stop], bits[n_cuts : 2 * n_cuts, start:stop] = above, ~above & valid[start:stop]
+            for word in range(start, stop, _TILE_WORDS):
+                words = slice(word, min(word + _TILE_WORDS, stop))
+                closeness = centres @ _lifted(places[64 * words.start : 64 * words.stop], first=False).T
+                fill_bits(closeness, balls.owners, limits, bits[2 * n_cuts + 1 :, words])
+            bits[2 * n_cuts + 1 :, stop - 1] &= valid[stop - 1]
+
+        thread_map(fill_sample, range(len(self.cells)))
         return bits
 
     def gates(self, rows: Sequence[Sequence[int]] | np.ndarray) -> np.ndarray:
@@ -234,8 +241,7 @@ class Candidates:
         return GateGrid(columns.astype(int), cuts.copy(), in_pairs > 0), valleys > 0
 
 
-def _squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """By one product, of the points with their squared lengths and 1 appended."""
-    lengths = [np.square(points).sum(axis=1) for points in (first, second)]
-    left = np.column_stack([first, lengths[0], np.ones_like(lengths[0])])
-    return left @ np.column_stack([-2 * second, np.ones_like(lengths[1]), lengths[1]]).T
+def _lifted(points: np.ndarray, *, first: bool) -> np.ndarray:
+    """With two more columns, so that the product of a first and a second is minus their squared distance."""
+    lengths, ones = -np.einsum("nd,nd->n", points, points), np.ones(len(points), points.dtype)
+    return np.column_stack([2 * points, lengths, ones] if first else [points, ones, lengths])

@@ -79,14 +79,15 @@ def _kernel_scorer(design: Design, embedded: EmbeddedCohort, tree: Tree) -> OfCo
     """The evidence that one place differs, that many differ a little, and that a marker shifts as a whole."""
     matched_means, windows = embedded.embeddings.matched_means, tree.windows
     shares = matched_means[:, SHARES] @ windows.T
-    roots = np.sqrt(shares)
+    # Under exact permutations any difference counts, so the pooled variance serves, and finds more.
+    roots, robust = np.sqrt(shares), not design.exact
     prior = _prior_variances(design, embedded, windows, shares, design.variances(roots))
-    of_nodes = design.statistic(roots, prior=prior, prior_freedom=_PRIOR_FREEDOM)
+    of_nodes = design.statistic(roots, prior=prior, prior_freedom=_PRIOR_FREEDOM, robust=robust)
     leaves = roots[:, : matched_means.shape[2]]
     _, sizes, axes = np.linalg.svd(design.residuals(leaves), full_matrices=False)
-    of_components = design.statistic(leaves @ axes.T)
+    of_components = design.statistic(leaves @ axes.T, robust=robust)
     weights = sizes**2 / (sizes**2 + _RIDGE * sizes[0] ** 2 + _TINY)
-    of_levels = design.statistic(matched_means[:, SHARES] @ tree.places)
+    of_levels = design.statistic(matched_means[:, SHARES] @ tree.places, robust=robust)
     freedom = design.freedom + _PRIOR_FREEDOM
 
     def score(contrasts: np.ndarray) -> np.ndarray:

@@ -20,9 +20,9 @@ FEWEST_CELLS = 8  # in all samples together
 LARGEST_SHARE = 0.55  # a larger gate is the bulk, and its complement is the finding
 REDUNDANT = 0.9  # a side that keeps this share of the cells of the others adds nothing
 
-_BOXES, _BALLS = 8000, 1500  # how many are tested for one contrast
+_BOXES, _BALLS = 6000, 4000  # how many are tested for one contrast
 _TREND_GATES = 1500
-_MOST_PRIOR_FREEDOM = 30
+_PRIOR_WEIGHT, _MOST_PRIOR_FREEDOM = 10, 120  # how many times the subjects the usual variance counts as
 
 
 def angles(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
@@ -64,18 +64,24 @@ class ShareModel:
     def at(self, log_shares: np.ndarray) -> np.ndarray:
         return np.interp(log_shares, self.log_shares, self.variances)
 
-    def statistic(self, counts: np.ndarray, totals: np.ndarray) -> Statistic:
+    def statistic(self, counts: np.ndarray, totals: np.ndarray, like: Statistic | None = None) -> Statistic:
         """What is tested. A gate's variance is its own or the usual one, whichever is larger."""
-        return self.design.statistic(angles(counts, totals), floor=self.usual(counts, totals))
+        return self.design.statistic(angles(counts, totals), floor=self.usual(counts, totals), like=like)
 
-    def ranking(self, counts: np.ndarray, totals: np.ndarray) -> Statistic:
-        """What chooses among overlapping gates. It leans on the usual variance, which is less noisy."""
-        return self.design.statistic(
-            angles(counts, totals),
-            floor=self.design.noise / 4,
-            prior=self.usual(counts, totals),
-            prior_freedom=min(3 * self.design.freedom, _MOST_PRIOR_FREEDOM),
-        )
+    def ranking(self, counts: np.ndarray, totals: np.ndarray, observed: np.ndarray) -> np.ndarray:
+        """What chooses among overlapping gates: a statistic whose variance leans on the usual one.
+
+        It leans geometrically. A population that some subjects lack has many times the usual variance, and
+        would else lose to a wider gate that all of them have.
+        """
+        design, values = self.design, angles(counts, totals)
+        residuals = design.residuals(values).reshape(-1, observed.shape[2], values.shape[1])
+        explained = np.square(observed[0] @ residuals).sum(axis=(0, 1))
+        left = np.einsum("muf,muf->f", residuals, residuals) - explained
+        freedom = len(residuals) * (design.freedom - design.rank)
+        weight = freedom / (freedom + min(_PRIOR_WEIGHT * freedom, _MOST_PRIOR_FREEDOM))
+        variances = np.maximum(left / freedom, design.noise / 4) ** weight * self.usual(counts, totals) ** (1 - weight)
+        return np.sqrt(explained / (len(residuals) * design.rank) / variances)
 
 
 class TestedGates(NamedTuple):
@@ -111,11 +117,12 @@ def screen_gates(candidates: Candidates, design: Design) -> TestedGates:
     for block, counts in _quadrants(candidates, pairs, single_counts, matched, totals):
         sides.append(block)
         scores.append(dispersion(counts))
-    # The work of a test grows with its contrasts, and so does the chance that it matters little which gate.
-    part = min(1, 3 / design.rank)
+    # The work of a test grows with its contrasts.
+    part = max(0.05, min(1, 3 / design.rank))
     quadrants = np.vstack(sides)
     quadrants = quadrants[_spread_over_slices(candidates, quadrants, np.concatenate(scores), part * _BOXES)]
-    balls = balls[np.argsort(-dispersion(ball_counts), kind="stable")[: int(part * _BALLS) + 100]]
+    # Nearly all balls are tested, since a rare population adds little to the variance among many samples.
+    balls = balls[np.argsort(-dispersion(ball_counts), kind="stable")[: int(part * _BALLS)]]
     gates = np.vstack([always, candidates.gates(quadrants), balls])
     counts = candidates.count(gates, matched)
     return TestedGates(gates, len(gates) - len(balls), model, model.statistic(counts, totals), counts)

@@ -18,21 +18,26 @@ from ammd.cohort.screening import TestedGates, angles, screen_gates
 from ammd.cohort.states import StateFamily, unaided_states
 from ammd.cohort.studentise import Statistic
 from ammd.geometry.gate_bits import size, unpack
-from ammd.geometry.gates import GateSet
+from ammd.geometry.gates import Box, GateSet
 from ammd.stats.permutation import Relabellings
 from ammd.words import ALPHA
 
-MOST_REGIONS = 10
+MOST_REGIONS = 8
 TYPICAL_SHARE = 0.05
 
 _FEWEST_ROWS = 4  # leads that are not significant fill the table up to here
 _MOST_DILUTED = 2
 _LEAST_BULK = 0.15
-_BALL_HANDICAP = 0.85  # thresholds are easier to read, to sort on and to find again
+# Thresholds are easier to read, to sort on and to find again than a ball, be it as tested or fitted.
+_BALL_HANDICAP, _FITTED_HANDICAP = 0.85, 0.78
 _SAME_FINDING = 0.3  # the Jaccard index from which two gates show one change
 EXPLAINED = 0.5  # the share of its score that a change must keep, once another is set aside
 _IN_THE_BULK = 0.9  # of the cells of a diluted gate
 _POWER_QUANTILE = 0.84  # of the normal distribution, at 0.8
+_CLEARLY_LESS = 0.4  # than the other keeps
+_CLOSE = 0.6  # of the chosen gate's score, from which a gate of the other shape gets a trial
+_TIE = 1.5  # in the log of the weight of two changes
+_VOTING = 0.6  # gates that reach this much of the critical value still vote on the border
 _LEAD_GATES = 1500
 
 
@@ -160,7 +165,7 @@ class Search:
                 new &= ~reach
         if weights is None:
             weights = self.weights if up else -self.weights
-        return Judge(self.candidates, self.tested.model, self.observed, weights, self.cells, new, bulk)
+        return Judge(self.candidates, self.tested, self.observed, weights, self.cells, new, bulk)
 
     @cached_property
     def _rising(self) -> np.ndarray:
@@ -183,9 +188,8 @@ class Search:
         judge, critical = self.judge(earlier, up), self.gate_maxima.critical
         if size(judge.bulk) < _LEAST_BULK * size(self.cells):
             return None
-        # Gates that just miss the level still vote on the border.
         rows = np.flatnonzero(
-            (self._rising == up) & (self.statistics > (0.7 if significant else 0) * critical)
+            (self._rising == up) & (self.statistics > (_VOTING if significant else 0) * critical)
         )
         rows = rows[borders.mostly_new(judge, self.tested.gates[rows])]
         if not significant:
@@ -201,24 +205,26 @@ class Search:
         scores = judge.score(*tallies) * borders.side_costs(self.candidates, gates)
         handicapped = scores * np.where(self.candidates.is_ball(gates), _BALL_HANDICAP, 1)
         chosen, support = borders.consensus(self.candidates, gates, handicapped)
-        alike = self._overlaps(gates, gates[chosen]) >= _SAME_FINDING
+        alike, touching = self._overlaps(gates, gates[chosen])
         if significant and statistics[alike].max() <= critical:
             sure = np.flatnonzero(statistics > critical)
             position, support = borders.consensus(self.candidates, gates[sure], handicapped[sure])
             chosen = sure[position]
-            alike = self._overlaps(gates, gates[chosen]) >= _SAME_FINDING
+            alike, touching = self._overlaps(gates, gates[chosen])
         if scores[chosen] <= 0:
             return None
         statistic = statistics[alike].max() if significant else min(statistics[alike].max(), critical)
-        return _Start(judge, up, gates, scores, chosen, alike, float(statistic), support)
+        return _Start(judge, up, gates, scores, chosen, alike, touching, float(statistic), support)
 
-    def _overlaps(self, gates: np.ndarray, other: np.ndarray) -> np.ndarray:
+    def _overlaps(self, gates: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which gates hold much the same cells as another, and which lie largely in it or around it."""
         members = self.candidates.members(other) & self.cells
         shared, sizes = (self.candidates.count(gates, cells).sum(axis=0) for cells in (members, self.cells))
-        return shared / (sizes + size(members) - shared)
+        alike = shared >= _SAME_FINDING * (sizes + size(members) - shared)
+        return alike, shared >= _SAME_FINDING * np.minimum(sizes, size(members))
 
     def _follows_from(self, first: _Start, second: _Start, earlier: list[Region]) -> bool:
-        """Whether one change is only the dilution of the other, which goes the opposite way."""
+        """Whether the stronger change should come after the opposite one, whose dilution it may be."""
         pair = [Region(start.border(), start.up, start.statistic) for start in (first, second)]
         kept = []
         for region, other, start in (pair[0], pair[1], first), (pair[1], pair[0], second):
@@ -226,11 +232,12 @@ class Search:
             kept.append(
                 judge.score(*judge.tallies(region.border.members[None]))[0] / start.scores[start.chosen]
             )
-        if kept[0] > EXPLAINED or kept[0] > kept[1] + 0.25:
+        if min(kept) < EXPLAINED and abs(kept[0] - kept[1]) > _CLEARLY_LESS:
+            return kept[0] < kept[1]
+        if max(kept) > EXPLAINED and first.support - second.support > _TIE:
             return False
-        if kept[1] > max(EXPLAINED, kept[0] + 0.25):
-            return True
-        # Each explains the other. That one population changed is likelier than that several did, all alike.
+        # Each explains the other, or neither is stronger. That one population changed is likelier than that
+        # several did, all alike; and which is more compact does not depend on the seed.
         places = self.candidates.places
         spreads = [places[unpack(region.border.members)].var(axis=0).sum() for region in pair]
         return bool(spreads[1] < spreads[0])
@@ -239,21 +246,20 @@ class Search:
         """The better of a box and a ball, each moved to where the change is clearest."""
         judge, candidates = self._lead_by_group(start), self.candidates
         is_ball, options = candidates.is_ball(start.gates), []
-        for balls in False, True:
-            rows = np.flatnonzero((is_ball == balls) & (start.alike | (start.scores > 0) & balls))
-            if not len(rows) or start.scores[rows].max() < 0.75 * start.scores[start.chosen]:
-                continue
+        close = start.scores > _CLOSE * start.scores[start.chosen]
+        if len(rows := np.flatnonzero(~is_ball & start.alike & close)):
             gates, scores = start.gates[rows], start.scores[rows]
             chosen = borders.consensus(candidates, gates, scores)[0]
-            if balls:
-                if not start.alike[rows[chosen]] and not is_ball[start.chosen]:
-                    continue
-                border = borders.as_tested(judge, gates, scores, chosen)
-                border = borders.settle_ball(judge, border) if significant else border
-                options.append(border._replace(score=_BALL_HANDICAP * border.score))
-            else:
-                options.append(borders.settle_box(judge, gates, scores, chosen, deepen=significant))
-        return max(options, key=lambda border: border.score)
+            options.append(borders.settle_box(judge, gates, scores, chosen, deepen=significant))
+        if len(rows := np.flatnonzero(is_ball & close & (start.touching | is_ball[start.chosen]))):
+            gates, scores = start.gates[rows], start.scores[rows]
+            ball = borders.as_tested(judge, gates, scores, borders.consensus(candidates, gates, scores)[0])
+            options.append(borders.settle_ball(judge, ball) if significant else ball)
+        best = max(options, key=lambda border: border.score)
+        if isinstance(best.shape, Box) or _FITTED_HANDICAP * best.score > options[0].score:
+            return best
+        # The box is nearly as good and is easier to use, but the enrichment may as well follow the ball.
+        return options[0]._replace(soft=best.soft, membership=best.membership)
 
     def _lead_by_group(self, start: _Start) -> Judge:
         """Among several groups, the border is drawn for the one that stands out most, case or not."""
@@ -303,6 +309,7 @@ class _Start(NamedTuple):
     scores: np.ndarray
     chosen: int
     alike: np.ndarray  # whether each gate shows the same change as the chosen one
+    touching: np.ndarray
     statistic: float
     support: float
 

@@ -119,7 +119,7 @@ def _moves_cells(search: Search, members: np.ndarray, column: int) -> bool:
     if (counts == totals).all(axis=0).any():
         totals = candidates.sizes[:, None]
     changes = search.weights @ angles(counts, totals)
-    strengths = search.tested.model.ranking(counts, totals)(search.observed)[0]
+    strengths = search.tested.model.ranking(counts, totals, search.observed)
     return bool(
         changes.prod() < 0 and strengths.min() > max(_LEAST_STATISTIC, _LEAST_BALANCE * strengths.max())
     )

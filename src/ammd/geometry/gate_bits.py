@@ -4,10 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 from ammd.jit import jit
+
+_RUN = 8  # words that are worked on at a time, so that their points stay in the cache
 
 
 @intrinsic
@@ -15,23 +18,45 @@ def _popcount(typing: Any, word: Any) -> tuple[Any, Callable[..., Any]]:
     return types.int64(types.uint64), lambda context, builder, signature, values: builder.ctpop(values[0])
 
 
+@intrinsic
+def _at_least(typing: Any, values: Any, start: Any, cut: Any) -> tuple[Any, Callable[..., Any]]:
+    """The word of 64 contiguous values that are at least the cut. Numba's own loop is five times slower."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(values)(context, builder, arguments[0]).data
+        vector = ir.VectorType(arguments[2].type, 64)
+        loaded = builder.load(builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer()), align=1)
+        first = builder.insert_element(vector(ir.Undefined), arguments[2], ir.IntType(32)(0))
+        cuts = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 64)([0] * 64))
+        return builder.bitcast(builder.fcmp_ordered(">=", loaded, cuts), ir.IntType(64))
+
+    return types.uint64(values, types.intp, values.dtype), generate
+
+
 @jit
 def bits_above(points: np.ndarray, columns: np.ndarray, cuts: np.ndarray) -> np.ndarray:
     """For each column and cut, the points at or above it, with shape (cuts, words)."""
-    n_words = -(-len(points) // 64)
-    bits, block = np.zeros((len(cuts), n_words), np.uint64), np.empty((points.shape[1], 64), cuts.dtype)
-    for word in range(n_words):
-        filled = min(64, len(points) - 64 * word)
+    bits = np.empty((len(cuts), -(-len(points) // 64)), np.uint64)
+    block = np.empty((points.shape[1], 64 * _RUN + 8), cuts.dtype)  # the 8 spreads its rows over the cache
+    for start in range(0, len(points), 64 * _RUN):
+        filled = min(64 * _RUN, len(points) - start)
         for row in range(filled):
             for column in range(points.shape[1]):
-                block[column, row] = points[64 * word + row, column]
+                block[column, row] = points[start + row, column]
         block[:, filled:] = -np.inf
         for index in range(len(cuts)):
-            values, cut, packed = block[columns[index]], cuts[index], np.uint64(0)
-            for row in range(64):
-                packed |= np.uint64(values[row] >= cut) << np.uint64(row)
-            bits[index, word] = packed
+            for word in range(-(-filled // 64)):
+                offset = columns[index] * block.shape[1] + 64 * word
+                bits[index, start // 64 + word] = _at_least(block, offset, cuts[index])
     return bits
+
+
+@jit
+def fill_bits(values: np.ndarray, rows: np.ndarray, cuts: np.ndarray, bits: np.ndarray) -> None:
+    """Like `bits_above`, for C-ordered values with a column for each of a multiple of 64 points."""
+    for index in range(len(cuts)):
+        for word in range(values.shape[1] // 64):
+            bits[index, word] = _at_least(values, rows[index] * values.shape[1] + 64 * word, cuts[index])
 
 
 @jit
@@ -68,10 +93,10 @@ def sum_sets(bits: np.ndarray, values: np.ndarray, edges: np.ndarray) -> tuple[n
     sums = np.zeros((len(edges) - 1, len(bits), values.shape[1]), values.dtype)
     squares = np.zeros((len(bits), values.shape[1]), values.dtype)
     for unit in range(len(edges) - 1):
-        for start in range(edges[unit], edges[unit + 1], 8):  # so that the rows stay in the cache
+        for start in range(edges[unit], edges[unit + 1], _RUN):
             for index in range(len(bits)):
                 total, square = sums[unit, index], squares[index]
-                for word in range(start, min(start + 8, edges[unit + 1])):
+                for word in range(start, min(start + _RUN, edges[unit + 1])):
                     left = bits[index, word]
                     while left:
                         lower = left - np.uint64(1)

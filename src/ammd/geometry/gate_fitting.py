@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import expit
 
 _STEPS = 8
-_SHARPNESS = 8  # how many widths of the border lie between it and the ball that holds `_SHELL` times as much
+_WIDTHS = 8  # how many widths of the border lie between it and the ball that holds `_SHELL` times as much
 _SHELL = 2.5
-_RIDGE = 3.0
+_RIDGE = 10.0
 _MOST_GROWTH = 1.5  # in one step
 _NEAR, _MOST_POINTS = 8, 40_000  # only so many times the ball's points can matter to it
 
@@ -37,7 +37,7 @@ def fit_ball(places: np.ndarray, signal: np.ndarray, centre: np.ndarray, count: 
         squares = lengths - 2 * places @ centre + centre @ centre
         ranks = np.minimum([size, _SHELL * size], 0.9 * (len(squares) - 1)).astype(int)
         square, shell = np.partition(squares, ranks)[ranks]
-        return squares, square, max(shell - square, 0.05 * square, 1e-3) / _SHARPNESS
+        return squares, square, max(shell - square, 0.05 * square, 1e-3) / _WIDTHS
 
     for step in range(_STEPS):
         squares, square, width = border(centre, size)
