@@ -13,6 +13,7 @@ from .io.reading import read_cloud as read_cloud
 from .io.reading import read_clouds as read_clouds
 from .kernel.compiled import mean_affinity as mean_affinity
 from .kernel.definition import LowRankCovariances as LowRankCovariances
+from .rows.baseline.result import BaselineResult as BaselineResult
 from .rows.classical import mmd as mmd
 from .rows.result import TestResult as TestResult
 from .rows.samples import k_sample_test as k_sample_test
@@ -28,6 +29,7 @@ from .theory.rows import plan_rows as plan_rows
 from .theory.spectrum import Spectrum as Spectrum
 from .theory.spectrum import spectrum as spectrum
 from .workflow.analysis import Analysis as Analysis
+from .workflow.baseline import Baseline as Baseline
 from .workflow.cohort import compare as compare
 from .workflow.model import predict as predict
 

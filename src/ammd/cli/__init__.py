@@ -12,7 +12,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from ammd import __version__
-from ammd.cli import cohort, inspect, power, samples
+from ammd.cli import cohort, inspect, power, samples, screen
 from ammd.cli.console import Command, Group, library_messages, note, say
 from ammd.errors import InputError
 
@@ -22,6 +22,8 @@ INTERNAL_ERROR = 70  # not Python's 1, which `ammd test --fail-at` gives to a di
 app = typer.Typer(cls=Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command(cls=Command)(cohort.demo)
 app.command("test", cls=Command)(samples.run_test)
+app.command(cls=Command)(screen.baseline)
+app.command(cls=Command)(screen.screen)
 app.command(cls=Command)(cohort.compare)
 app.command(cls=Command)(inspect.inspect)
 app.command(cls=Command)(cohort.predict)

@@ -5,7 +5,7 @@ import json
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -20,7 +20,7 @@ _FORMAT = "ammd-model"
 _HEADER = "model.json"
 
 
-def write_model(path: Path, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+def write_model(path: Path | BinaryIO, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
     """Create a model file. The same content gives the same bytes."""
     stamp = {"format": _FORMAT, "format_version": FORMAT_VERSION, "written_by": __version__}
     with zipfile.ZipFile(path, "x") as archive:
@@ -54,5 +54,5 @@ def read_model(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
 
 def damaged(path: Path, cause: Exception) -> InputError:
     return InputError(
-        f"{path} is damaged, or is not an ammd model ({cause}). Copy it again, or rerun `ammd compare`."
+        f"{path} is damaged, or is not an ammd model ({cause}). Copy it again, or make it afresh."
     )

@@ -68,13 +68,13 @@ def check_file(path: Path, *, is_ours: Callable[[bytes], bool]) -> None:
         raise InputError(f"{path} exists, and ammd did not write it. Move it, or choose another name.")
 
 
-def write_file(path: Path, text: str, *, is_ours: Callable[[bytes], bool]) -> None:
+def write_file(path: Path, content: str | bytes, *, is_ours: Callable[[bytes], bool]) -> None:
     """Write one file whole or not at all. An existing file is replaced only if `is_ours` recognises it."""
     check_file(path, is_ours=is_ours)
     unfinished = path.with_name(f"{_UNFINISHED}{uuid.uuid4().hex}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        unfinished.write_bytes(text.encode())
+        unfinished.write_bytes(content.encode() if isinstance(content, str) else content)
         unfinished.replace(path)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None

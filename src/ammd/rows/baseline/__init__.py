@@ -1,0 +1,1 @@
+"""Many samples against one baseline, which is fitted once and keeps no rows but its references."""

@@ -1,0 +1,140 @@
+"""The two nulls: that a sample's rows are like the baseline's, or that it is one more of its units."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ammd.rows.baseline.features import Features
+from ammd.rows.baseline.laws import (
+    SIZES,
+    Law,
+    RowDraws,
+    Simulation,
+    Tail,
+    UnitDraws,
+    interpolate,
+    nearest,
+    surprises,
+)
+from ammd.rows.baseline.variation import RowVariation, Summary, UnitVariation, student_to_normal
+
+_FOLDS = 20
+_MOST_PATTERNS = 256
+_UNIT_TAIL, _MOST_TAIL_UNITS = 0.1, 20  # the share of the units to which the smooth tail is fitted
+_PRIOR_UNITS = 4  # the simulated law counts as so many more units in that tail
+_SEEN = 0.03  # about the least p-value that the units themselves vouch for
+_ORDINARY = 0.9  # this quantile of the fused statistic adds nothing to a distance
+# It would be 2, but the other scores see a shift too, and up to 1 standard deviation must not outgrow it.
+_ENERGY_PER_EVIDENCE = 1.25
+_FLOOR_WIDTH = 0.1  # of the rounded corner at a distance of 0, in standard deviations under the null
+
+
+@dataclass(frozen=True, eq=False)
+class RowNull:
+    variation: RowVariation
+    laws: Sequence[Law] | Simulation
+
+    def test(self, features: Features, samples: Summary) -> tuple[np.ndarray, np.ndarray]:
+        """The p-values and the deviates."""
+        deviates = student_to_normal(self.variation.deviates(samples), self.variation.freedom)
+        values = features.measure(deviates)
+        # However far its rows lie, chance could have put just those rows in the sample.
+        total = self.variation.counts.sum()
+        floors = [
+            math.lgamma(n + total + 1) - math.lgamma(n + 1) - math.lgamma(total + 1) for n in samples.sizes
+        ]
+        return np.exp(-np.minimum(surprises(self.laws, samples.sizes, values), floors)), deviates
+
+    def distances(self, features: Features, samples: Summary) -> np.ndarray:
+        """The length of the shift of the standardised columns, less its noise.
+
+        Where the other scores show more than that, it is the length of a shift that would be as plain.
+        """
+        values, centres = features.measure(self.variation.deviates(samples)), features.centres
+
+        def energy(law: Law, near: np.ndarray) -> np.ndarray:
+            spread = max(law.spreads[centres], 1)
+            beyond = law.fusion(values[near]) - law.tail.values[int(_ORDINARY * len(law.tail.values))]
+            # Evidence first counts in steps of the shift's own noise, and then as energy does.
+            other = np.where(
+                beyond > 0, _ENERGY_PER_EVIDENCE * beyond + spread * np.minimum(beyond, 2), -np.inf
+            )
+            excess = np.maximum(values[near, centres] - law.means[centres], other)
+            # A rounded floor keeps the order of samples that are nearer than chance usually puts them.
+            return _FLOOR_WIDTH * spread * np.logaddexp(0, excess / (_FLOOR_WIDTH * spread))
+
+        noise = 1 / samples.sizes + np.square(samples.mixes) @ (1 / self.variation.counts)
+        return np.sqrt(interpolate(self.laws, samples.sizes, energy) * noise)
+
+
+@dataclass(frozen=True, eq=False)
+class UnitNull:
+    """A simulated law, corrected by how surprising it finds the baseline's own units when left out."""
+
+    variation: UnitVariation
+    laws: Sequence[Law] | Simulation
+    widths: np.ndarray  # (scores,): how much wider each one's tail is among those units
+    ordinary: Tail  # of those units' surprises
+    share: float  # of a typical unit's variation that is its own, in the features where that is high
+
+    @classmethod
+    def fit(
+        cls, features: Features, sums: np.ndarray, counts: np.ndarray, draws: RowDraws, seed: int
+    ) -> Self:
+        """From the sums of each unit in each stratum that it has rows in, and (units, strata) counts."""
+        rows, groups = draws.rows, [own.ravel() for own in features.scores.positions]
+        owners, strata = np.nonzero(counts)
+        totals = np.add.reduceat(sums, np.searchsorted(owners, np.arange(len(counts))))
+        units = Summary(totals / counts.sum(axis=1, keepdims=True), counts)
+        variation = UnitVariation.fit(units, rows, groups)
+
+        patterns = variation.deviates(units, rows)[:_MOST_PATTERNS].astype(np.float32)
+        patterns /= np.maximum(np.linalg.norm(patterns, axis=0), 1e-12)
+        draw = UnitDraws(draws, patterns, variation.variances / rows.pooled)
+        laws, left_out = Simulation(features, draw, SIZES[-1], seed), []
+
+        folds = np.arange(len(counts)) % _FOLDS
+        for fold in np.unique(folds):
+            kept = folds != fold
+            left = counts[kept].sum(axis=0)
+            means = (
+                (strata == np.arange(len(left))[:, None]) * kept[owners] @ sums / np.maximum(left, 1)[:, None]
+            )
+            others = replace(rows, means=means, counts=np.clip(left, 1, rows.counts))
+            fitted = UnitVariation.fit(Summary(units.means[kept], counts[kept]), others, groups)
+            judged = ~kept & ~counts[:, left == 0].any(axis=1)
+            held = Summary(units.means[judged], counts[judged])
+            if judged.any():
+                left_out.append((held.sizes, features.measure(fitted.deviates(held, others))))
+        sizes, values = map(np.concatenate, zip(*left_out, strict=True))
+        fusions = [nearest(laws, size).fusion for size in sizes]
+        excesses = np.maximum(
+            [(own - each.origins) * each.slopes for own, each in zip(values, fusions, strict=True)], 0
+        )
+        total = excesses.sum(axis=0)
+        found = surprises(laws, sizes, values, _widths(total - excesses, len(sizes) - 1))
+        share = float(np.quantile(draw.ratios / (draw.ratios + 1 / np.median(sizes)), 0.9))
+        return cls(variation, laws, _widths(total, len(sizes)), _ordinary(np.sort(found), share), share)
+
+    def test(self, features: Features, samples: Summary, rows: RowVariation) -> tuple[np.ndarray, np.ndarray]:
+        """The p-values and the deviates."""
+        deviates = self.variation.deviates(samples, rows)
+        found = surprises(self.laws, samples.sizes, features.measure(deviates), self.widths)
+        pvalues = self.ordinary.sf(found)
+        # A few units cannot show how far the rare ones go, so deep p-values are drawn back toward theirs.
+        return pvalues * np.maximum(_SEEN / pvalues, 1) ** (self.share**2 / 2), deviates
+
+
+def _widths(excess: np.ndarray, n_units: int) -> np.ndarray:
+    """From each score's total excess over its origin, which a fifth of the units pass by 1 on average."""
+    return (excess + _PRIOR_UNITS) / (n_units / 5 + _PRIOR_UNITS)
+
+
+def _ordinary(ordered: np.ndarray, share: float) -> Tail:
+    """The law of the next unit's surprise. Its tail is heavier where the units vary more as wholes."""
+    count = min(len(ordered) - 1, int(np.clip(_UNIT_TAIL * len(ordered), 2, _MOST_TAIL_UNITS)))
+    excess = (ordered[len(ordered) - count :] - ordered[-count - 1]).sum()
+    return Tail(ordered, count, float(excess + _PRIOR_UNITS) / (count + _PRIOR_UNITS), max(share, 0.1))
