@@ -10,14 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ammd.data.clouds import as_clouds
+from ammd.data.frames import as_tables
 from ammd.parallel import single_threaded_blas
 from ammd.rows import pipeline, weights
 from ammd.rows.settings import Settings
 from ammd.stats.fusion import SHARPNESS
 from benchmarks import harness
-from benchmarks.rows.problems import HELD_OUT, all_problems, shared_problems
+from benchmarks.rows import problems as numeric
+from benchmarks.tables.problems import TABLE_PROBLEMS, shared_faults
 
+PROBLEMS = numeric.all_problems() | TABLE_PROBLEMS
+HELD_OUT = [*numeric.HELD_OUT, *shared_faults()]
 RUNS, LABELLINGS = 300, 200
 CRITICAL = slice(-14, -6)  # of the sorted null statistics: those around the 95th percentile
 SOFTNESS = 0.25  # of the smoothed step from accepting to rejecting, in units of the log statistic
@@ -63,10 +66,13 @@ class Runs(NamedTuple):
 @cache
 @single_threaded_blas()
 def collect(problem, purpose, quick):
-    draw, n, effect = all_problems()[problem]
+    draw, n, effect = PROBLEMS[problem]
     runs, conditions = [], []
-    for rng in harness.generators(f"{purpose} {problem}", 3 if quick else RUNS // (2 if n >= 1000 else 1)):
-        outcome = pipeline.run(as_clouds(draw(rng, n, effect)), Settings(n_permutations=LABELLINGS - 1), rng)
+    count = RUNS // 3 if n >= 1000 or problem in TABLE_PROBLEMS or purpose == "check" else RUNS
+    for rng in harness.generators(f"{purpose} {problem}", 3 if quick else count):
+        outcome = pipeline.run(
+            as_tables(dict(enumerate(draw(rng, n, effect)))), Settings(n_permutations=LABELLINGS - 1), rng
+        )
         sums, fusion = outcome.fused
         evidence = (outcome.relabellings.evaluate(sums.measure) - fusion.origins) * fusion.slopes
         terms = np.exp(np.clip(SHARPNESS * evidence, -30, 40))
@@ -82,7 +88,7 @@ def collect(problem, purpose, quick):
 def fit(problems, steps=STEPS):
     """Adam's ascent on the mean power. A problem counts for more while it is short of its target."""
     names = sorted({name for runs in problems.values() for name in runs.names})
-    targets = {name: problem.target for name, problem in shared_problems().items()}
+    targets = {name: problem.target for name, problem in numeric.shared_problems().items()}
     values, mean, square = np.zeros((3, len(names), len(weights.TERMS)))
     for step in range(1, steps + 1):
         table, slopes = dict(zip(names, values, strict=True)), np.zeros_like(values)
@@ -98,7 +104,7 @@ def fit(problems, steps=STEPS):
 
 
 def chosen(quick):
-    return ["arc", "shift_10d", HELD_OUT[0]] if quick else list(all_problems())
+    return ["arc", "shift_10d", HELD_OUT[0]] if quick else list(PROBLEMS)
 
 
 def weights_fit(quick):

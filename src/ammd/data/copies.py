@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ammd.data.clouds import Cloud
+from ammd.data.kinds import Kind
 
 # A value that comes more often than this is a feature of the data, such as a default, and must be tested.
 _MOST_COPIES = 10
 _FEWEST_PAIRS = 8  # chance puts so many tied pairs all within samples less than once in 250 times
+_FAR_MORE = 5
 _CHANCE_OF_SHARING = 1e-4  # at most this often are independent samples said to share rows
 
 
@@ -96,18 +98,35 @@ def shared_rows(ties: Ties) -> list[Shared]:
     return found
 
 
-def have_copies(ties: Ties) -> bool:
-    """Whether rows tie far more often within samples than between them, which independent rows never do."""
+def have_copies(ties: Ties, parts: Sequence[np.ndarray], kinds: Sequence[Kind]) -> bool:
+    """Whether rows tie within a sample far more often than they do between samples, or could by chance.
+
+    Independent rows never do the first. The second tells copies from a sample that is merely coarser than
+    the others, which is a real difference.
+    """
     counts, lengths, sizes = ties
-    if counts.sum() - counts.shape[1] < _FEWEST_PAIRS:
+    counts = counts[:, (np.maximum(_MOST_COPIES * lengths / sizes, 2) >= counts.T).all(axis=1)]
+    if np.count_nonzero(counts > 1) < _FEWEST_PAIRS:
         return False
-    is_rare = (np.maximum(_MOST_COPIES * lengths / sizes, 2) >= counts.T).all(axis=1)
-    counts = counts[:, is_rare]
-    within = (counts * (counts - 1)).sum() / 2
+    within = (counts * (counts - 1)).sum(axis=1) / 2
     between = (np.square(counts.sum(axis=0)).sum() - np.square(counts).sum()) / 2
     share_between = 1 - np.square(lengths / lengths.sum()).sum()  # of all pairs of rows
-    expected_between = (within + between) * share_between
-    return bool(expected_between >= _FEWEST_PAIRS / 2 and between < expected_between / 5)
+    if _FAR_MORE * between >= (within.sum() + between) * share_between:
+        return False
+    return any(pairs > 2 * _chance_pairs(rows, kinds) for pairs, rows in zip(within, parts, strict=True))
+
+
+def _chance_pairs(rows: np.ndarray, kinds: Sequence[Kind]) -> float:
+    """About how many pairs of rows would tie, were they spread over the grid that their columns allow."""
+    pairs = len(rows) * (len(rows) - 1) / 2
+    for column, kind in zip(rows.T, kinds, strict=True):
+        known = column[~np.isnan(column)]
+        distinct, counts = np.unique(known, return_counts=True)
+        if kind is Kind.NUMBER and len(distinct) > 1 and counts.max() <= _MOST_COPIES:
+            pairs /= 1 + 2 * np.ptp(np.quantile(known, [0.25, 0.75])) / np.diff(distinct).min()
+        else:
+            pairs *= (np.square(counts).sum() + (len(column) - len(known)) ** 2) / len(column) ** 2
+    return max(pairs, 1)
 
 
 def without_copies(cloud: Cloud) -> Cloud:

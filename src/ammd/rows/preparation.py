@@ -76,9 +76,10 @@ def prepare(given: Sequence[Cloud], settings: Settings, rng: np.random.Generator
     clouds, notes, mapping, ordinal = given, [wording.left_out(given[0].left_out)], None, None
     parts = _draw(clouds, rng)
     if not settings.in_order:
-        ties = Ties.of([part.rows[: _glance(part.size)] for part in parts], [part.size for part in parts])
+        glanced = [part.rows[: _glance(part.size)] for part in parts]
+        ties = Ties.of(glanced, [part.size for part in parts])
         notes.append(wording.shared_rows(shared_rows(ties), [cloud.name for cloud in clouds]))
-        if have_copies(ties):
+        if have_copies(ties, glanced, clouds[0].kinds):
             clouds = [without_copies(cloud) for cloud in clouds]
             notes.append(wording.copies_counted_once(given, clouds))
         if series := [cloud.name for cloud in clouds if looks_like_series(cloud)]:

@@ -34,7 +34,8 @@ class Score(NamedTuple):
     def features(self, sums: np.ndarray) -> np.ndarray:
         """From (units, the family's sums) to (units, groups, features of each)."""
         if len(self.inputs) == 1:
-            return np.tensordot(sums[:, self.inputs[0]], self.matrices, axes=(1, 1))
+            side_by_side = self.matrices.transpose(1, 0, 2).reshape(self.inputs.size, -1)
+            return (sums[:, self.inputs[0]] @ side_by_side).reshape(len(sums), len(self.matrices), -1)
         if self.matrices.shape[1] == 1:  # a product of so many tiny matrices would be slow
             return sums[:, self.inputs] * self.matrices[:, 0]
         return (sums[:, self.inputs].transpose(1, 0, 2) @ self.matrices).transpose(1, 0, 2)
