@@ -14,6 +14,9 @@ GROWTHS = {
     "Survival": 6,
     "Survival with a covariate": 6,
 }  # and 3 for the rest
+# Variants of a design get fewer runs than the design itself, and the exact ones fewest.
+RUNS = dict.fromkeys(["Four visits as categories", "Arm by three visits", "Arm by sex", "Survival"], 400)
+RUNS |= dict.fromkeys(["Covariate", "Strong covariate, 30 against 10"], 400)
 
 
 def study_of(draw, rng, **options):
@@ -51,18 +54,22 @@ NULL = TEST | {"A region is significant": has_region}
 
 def designs_level(quick):
     for name, draw in problems.WITH_POWER.items():
-        yield {"Null cohort": name} | tally(f"level of {name}", draw, 1 if quick else 1000, NULL)
+        yield {"Null cohort": name} | tally(
+            f"level of {name}", draw, 1 if quick else RUNS.get(name, 1000), NULL
+        )
 
 
 def designs_level_of_groups(quick):
     for name, draw in problems.NULLS.items():
-        yield {"Null cohort": name} | tally(f"level of {name}", draw, 1 if quick else 300, NULL)
+        yield {"Null cohort": name} | tally(
+            f"level of {name}", draw, 1 if quick else RUNS.get(name, 150), NULL
+        )
 
 
 def designs_unequal_spread(quick):
     checks = NULL | {"Said to vary more": lambda study: significant(study.variability)}
     for name, draw in problems.UNEQUAL_SPREADS.items():
-        yield {"The patients": name} | tally(f"spread: {name}", draw, 1 if quick else 500, checks)
+        yield {"The patients": name} | tally(f"spread: {name}", draw, 1 if quick else 600, checks)
 
 
 def designs_power(quick):
@@ -74,7 +81,7 @@ def designs_power(quick):
     ).items():
         growth = GROWTHS.get(name, 3)
         row = tally(
-            f"power of {name}", draw, 1 if quick else 50, checks, change=problems.effect(growth=growth)
+            f"power of {name}", draw, 1 if quick else 40, checks, change=problems.effect(growth=growth)
         )
         yield {"Design": name, "Growth": growth} | row
 
