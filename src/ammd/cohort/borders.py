@@ -6,7 +6,7 @@ the region is the gate that overlaps most with the rest. Nothing here decides wh
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,8 +14,8 @@ import numpy as np
 from scipy.special import expit
 
 from ammd.cohort.candidates import Candidates
-from ammd.cohort.screening import FEWEST_CELLS, LARGEST_SHARE, REDUNDANT, TestedGates, angles
-from ammd.geometry.gate_bits import overlaps, pack, size, unpack
+from ammd.cohort.screening import FEWEST_CELLS, LARGEST_SHARE, REDUNDANT, TestedGates, angles, well_sized
+from ammd.geometry.gate_bits import overlaps, pack, size, unpack, weigh_sets
 from ammd.geometry.gate_fitting import fit_ball
 from ammd.geometry.gate_tree import MOST_SIDES
 from ammd.geometry.gates import Ellipsoid, GateSet, Shape
@@ -52,7 +52,8 @@ class Fade(NamedTuple):
         return expit((self.ellipsoid.radius**2 - self.ellipsoid.squared_distances(points)) / self.width)
 
 
-class Border(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Border:
     shape: Shape
     members: np.ndarray  # as bits
     score: float  # the ranking statistic, less the cost of the shape's freedom
@@ -60,7 +61,7 @@ class Border(NamedTuple):
     soft: Vote | Fade
     membership: np.ndarray  # of `soft`, for each bit
 
-    @property
+    @cached_property
     def reach(self) -> np.ndarray:
         """The cells that may belong to the region, as bits."""
         return self.members | pack(self.membership > _PLAUSIBLE)
@@ -105,6 +106,12 @@ class Judge:
         return signs * self.tested.model.statistic(counts, totals, self.tested.statistic)(self.observed)[0]
 
     @cached_property
+    def side_sizes(self) -> np.ndarray:
+        """The cells on each side of each cut, and then in all."""
+        sides = self.candidates.gates(np.arange(self.candidates.everything + 1)[:, None])
+        return self.candidates.count(sides, self.cells).sum(axis=0)
+
+    @cached_property
     def _bulk_sizes(self) -> np.ndarray:
         return self.candidates.count_members(self.bulk[None])
 
@@ -125,9 +132,7 @@ def as_tested(judge: Judge, gates: np.ndarray, scores: np.ndarray, chosen: int) 
     candidates, best = judge.candidates, np.argsort(-scores, kind="stable")[:_VOTERS]
     weights = np.exp(_VOTE_SHARPNESS * (scores[best] / max(scores[best[0]], 1e-6) - 1)).astype(np.float32)
     weights /= weights.sum()
-    membership = np.zeros(len(candidates.owners), np.float32)
-    for weight, members in zip(weights, candidates.members(gates[best]), strict=True):
-        membership += weight * unpack(members)
+    membership = weigh_sets(candidates.members(gates[best]), weights)
     vote = Vote(GateSet(tuple(candidates.shape(gate) for gate in gates[best])), weights)
     gate = gates[chosen]
     return Border(
@@ -142,18 +147,22 @@ def settle_box(judge: Judge, gates: np.ndarray, scores: np.ndarray, start: int, 
     tried, tried_scores = gate[None], scores[[start]]
     for _ in range(_ROUNDS):
         moved = _neighbours(judge, gate, deepen)
-        sizes, shared = (candidates.count(moved, cells).sum(axis=0) for cells in (judge.cells, seed))
-        # It must stay the same population: one gate holds most of the other.
-        fits = (shared >= 0.5 * np.minimum(sizes, size(seed))) & (shared >= 0.1 * size(seed))
-        moved = moved[fits & (sizes >= FEWEST_CELLS) & (sizes <= LARGEST_SHARE * size(judge.cells))]
-        moved = moved[mostly_new(judge, moved)]
         found = judge.score(*judge.gate_tallies(moved)) * side_costs(candidates, moved)
+        best = np.argsort(-found, kind="stable")[: 2 * _CONTENDERS]
+        shared = candidates.count(moved[best], seed).sum(axis=0)
+        sizes = candidates.count(moved[best], judge.cells).sum(axis=0)
+        # It must stay the same population: one gate holds most of the other.
+        same = shared >= np.maximum(0.5 * np.minimum(sizes, size(seed)), 0.1 * size(seed))
+        best = best[same & mostly_new(judge, moved[best])]
+        moved, found = moved[best], found[best]
         tried, tried_scores = np.vstack([tried, moved]), np.concatenate([tried_scores, found])
         distinct = np.unique(np.sort(tried, axis=1) @ len(candidates.bits) ** np.arange(MOST_SIDES), True)[1]
         tried, tried_scores = tried[distinct], tried_scores[distinct]
         chosen = consensus(candidates, tried, tried_scores)[0]
+        if np.array_equal(gate, tried[chosen]):
+            break
         gate = tried[chosen]
-    return as_tested(judge, tried, tried_scores, chosen)._replace(shape=_telling_first(judge, gate))
+    return replace(as_tested(judge, tried, tried_scores, chosen), shape=_telling_first(judge, gate))
 
 
 def settle_ball(judge: Judge, border: Border) -> Border:
@@ -207,8 +216,10 @@ def _neighbours(judge: Judge, gate: np.ndarray, deepen: bool) -> np.ndarray:
         gates = np.repeat(candidates.gates([base]), candidates.everything + 1, axis=0)
         gates[:, len(base)] = np.arange(len(gates))
         sizes = candidates.count(gates, judge.cells).sum(axis=0)
-        alone = size(candidates.bits[: len(gates)] & judge.cells) if base else np.inf
-        moved.append(gates[sizes < REDUNDANT * np.minimum(sizes[-1], alone)])
+        matters = sizes < REDUNDANT * np.minimum(sizes[-1], judge.side_sizes if base else np.inf)
+        moved.append(gates[matters & well_sized(sizes, size(judge.cells))])
+    shorter = moved[0]
+    moved[0] = shorter[well_sized(candidates.count(shorter, judge.cells).sum(axis=0), size(judge.cells))]
     return np.vstack(moved)
 
 

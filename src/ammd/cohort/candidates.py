@@ -26,8 +26,9 @@ _FINE_QUANTILES = (0.001, 0.015, 0.06, 0.15, 0.25, 0.4, 0.6, 0.75, 0.85, 0.94, 0
 _REFERENCE_BALLS = (0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.03, 0.06, 0.12)
 _CELL_BALLS = (0.02, 0.04, 0.07, 0.12, 0.2, 0.35)
 _MOST_CELL_CENTRES, _CELLS_PER_CENTRE = 256, 25
-_CUT_CELLS, _RADIUS_CELLS, _TREE_CELLS = 30_000, 10_000, 4000
-_TILE_WORDS = 8
+_CUT_CELLS, _RADIUS_CELLS, _TREE_CELLS = 30_000, 8000, 4000
+_TILE_WORDS = 16
+_WORDS_OF_A_TASK = 2_000_000
 _FARTHEST = 1e4  # in standard deviations, so that squares stay finite in single precision
 
 
@@ -157,7 +158,10 @@ class Candidates:
         def fill_sample(sample: int) -> None:
             start, stop = self.edges[sample : sample + 2]
             above = bits_above(self.cells[sample], grid.columns, grid.cuts)
-            bits[:n_cuts, start:stop], bits[n_cuts : 2 * n_cuts, start:stop] = above, ~above & valid[start:stop]
+            bits[:n_cuts, start:stop], bits[n_cuts : 2 * n_cuts, start:stop] = (
+                above,
+                ~above & valid[start:stop],
+            )
             for word in range(start, stop, _TILE_WORDS):
                 words = slice(word, min(word + _TILE_WORDS, stop))
                 closeness = centres @ _lifted(places[64 * words.start : 64 * words.stop], first=False).T
@@ -190,7 +194,10 @@ class Candidates:
 
     def count(self, gates: np.ndarray, among: np.ndarray) -> np.ndarray:
         """Each sample's cells in each gate, with shape (K, gates)."""
-        return count_sets(self.bits, gates, among, self.edges)
+        bits, parts = self.bits, np.array_split(gates, 1 + len(gates) * len(among) // _WORDS_OF_A_TASK)
+        return np.hstack(
+            thread_map(lambda part: count_sets(bits, part, among, self.edges, self.everything), parts)
+        )
 
     def count_members(self, members: np.ndarray) -> np.ndarray:
         """Each sample's cells in each of some sets of bits, with shape (K, sets)."""
@@ -198,7 +205,11 @@ class Candidates:
 
     def members(self, gates: np.ndarray) -> np.ndarray:
         """The cells of each gate, as bits."""
-        return reduce(np.bitwise_and, (self.bits[sides] for sides in gates.T))
+        members = self.bits.take(gates[..., 0], axis=0)
+        for sides in gates.T[1:]:
+            if (sides != self.everything).any():
+                members &= self.bits[sides]
+        return members
 
     def shape(self, gate: np.ndarray) -> Shape:
         if self.is_ball(gate):
@@ -217,7 +228,7 @@ class Candidates:
     def blocks(self, count: int, width: int = 1) -> Iterator[slice]:
         """Runs of gates, so short that `width` numbers for each gate and sample take little memory."""
         step = max(16, (1 << 17) // (width * len(self.cells)))
-        return (slice(start, start + step) for start in range(0, count, step))
+        return (slice(start, start + step) for start in range(0, max(count, 1), step))
 
     @cached_property
     def _covariance(self) -> np.ndarray:

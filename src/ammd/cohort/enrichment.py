@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ammd.cohort.borders import Fade, Vote
-from ammd.cohort.search import Search
+from ammd.cohort.search import Region, Search
 from ammd.geometry.gate_bits import unpack
 
 _STEEPNESS = 10  # of the shrinkage: a half is kept at the level of significance, and a tenth at 0.8 of it
@@ -26,10 +26,10 @@ class Enrichment(NamedTuple):
     least: float  # density ratio that so many cells can tell from 0
 
     @classmethod
-    def fit(cls, search: Search) -> Enrichment:
+    def fit(cls, search: Search, found: Sequence[Region]) -> Enrichment:
         """By least squares. Each region adds what the earlier ones leave, shrunk by the evidence for that."""
         candidates, design = search.candidates, search.design
-        regions = [region for region in search.regions if not region.diluted]
+        regions = [region for region in found if not region.diluted]
         rows = np.flatnonzero(unpack(search.cells))
         owners = candidates.owners[rows]
         counts = np.maximum(np.bincount(owners, minlength=len(candidates.cells)), 1)

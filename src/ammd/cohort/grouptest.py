@@ -11,6 +11,7 @@ from ammd.cohort.design import Design
 from ammd.cohort.fitting import SHARES
 from ammd.cohort.kernel import EmbeddedCohort
 from ammd.cohort.search import Search
+from ammd.cohort.studentise import Statistic
 from ammd.cohort.tree import Tree
 from ammd.stats.fusion import Fusion
 from ammd.stats.permutation import pvalue
@@ -71,19 +72,29 @@ def fixed_statistic(search: Search, embedded: EmbeddedCohort, tree: Tree, draws:
     return lambda contrasts: fusion(scores(contrasts))
 
 
+def node_statistic(
+    design: Design, embedded: EmbeddedCohort, windows: np.ndarray, *, robust: bool
+) -> Statistic:
+    """For the share of the cells at each of some weighted sets of references."""
+    shares = embedded.embeddings.matched_means[:, SHARES] @ windows.T
+    roots = np.sqrt(shares)
+    prior = _prior_variances(design, embedded, windows, shares, design.variances(roots))
+    return design.statistic(roots, prior=prior, prior_freedom=_PRIOR_FREEDOM, robust=robust)
+
+
 def _fusion(scores: np.ndarray) -> Fusion:
     return Fusion.fit(scores, np.array(list(WEIGHTS.values())))
 
 
 def _kernel_scorer(design: Design, embedded: EmbeddedCohort, tree: Tree) -> OfContrasts:
     """The evidence that one place differs, that many differ a little, and that a marker shifts as a whole."""
-    matched_means, windows = embedded.embeddings.matched_means, tree.windows
-    shares = matched_means[:, SHARES] @ windows.T
+    matched_means = embedded.embeddings.matched_means
     # Under exact permutations any difference counts, so the pooled variance serves, and finds more.
-    roots, robust = np.sqrt(shares), not design.exact
-    prior = _prior_variances(design, embedded, windows, shares, design.variances(roots))
-    of_nodes = design.statistic(roots, prior=prior, prior_freedom=_PRIOR_FREEDOM, robust=robust)
-    leaves = roots[:, : matched_means.shape[2]]
+    robust = not design.exact
+    of_nodes, leaves = (
+        node_statistic(design, embedded, tree.windows, robust=robust),
+        np.sqrt(matched_means[:, SHARES]),
+    )
     _, sizes, axes = np.linalg.svd(design.residuals(leaves), full_matrices=False)
     of_components = design.statistic(leaves @ axes.T, robust=robust)
     weights = sizes**2 / (sizes**2 + _RIDGE * sizes[0] ** 2 + _TINY)

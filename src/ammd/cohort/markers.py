@@ -38,7 +38,7 @@ def slice_table(search: Search, markers: tuple[str, ...]) -> pd.DataFrame:
 def _blames(regions: Regions, search: Search) -> Iterator[Blame]:
     markers, states = regions.embedded.markers, regions.states
     every, critical = np.arange(len(markers))[:, None], search.gate_maxima.critical + 1e-6
-    for place, (region, profile) in enumerate(zip(search.regions, regions.profiles, strict=True)):
+    for place, (region, profile) in enumerate(zip(regions.found, regions.profiles, strict=True)):
         if region.diluted:
             continue
         parts, shape = np.square(profile.levels), region.border.shape

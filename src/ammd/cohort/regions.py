@@ -10,13 +10,15 @@ import pandas as pd
 
 from ammd.cohort.kernel import EmbeddedCohort
 from ammd.cohort.labels import Labels
+from ammd.cohort.rare import rare_region
 from ammd.cohort.results import Gate
 from ammd.cohort.screening import angles
-from ammd.cohort.search import Search
+from ammd.cohort.search import Region, Search
 from ammd.cohort.shares import discovery_rates, share_columns, stability, subject_mean
 from ammd.cohort.state_table import numbered, state_table
 from ammd.cohort.states import states_of_types
 from ammd.cohort.subsample import Subsample
+from ammd.cohort.tree import Tree
 from ammd.geometry.gate_bits import overlaps, pack, size, sum_sets, unpack
 from ammd.geometry.gates import Box, GateSet, Shape, threshold_text
 from ammd.wording import populations as wording
@@ -31,11 +33,22 @@ class Regions:
     subsample: Subsample
     search: Search | None
     embedded: EmbeddedCohort
+    tree: Tree
     labels: Labels
 
     @cached_property
+    def found(self) -> list[Region]:
+        """The search's regions, with the rare one if there is one. Empty where nothing is tested."""
+        regions = [] if self.search is None else list(self.search.regions)
+        if self._rare is not None:
+            regions.insert(self._rare_place, self._rare)
+        return regions
+
+    @cached_property
     def gate_set(self) -> GateSet:
-        return self.subsample.gates(self.search)
+        if self.search is None:
+            return self.subsample.gates(None)
+        return GateSet(tuple(region.border.shape for region in self.found))
 
     @cached_property
     def index(self) -> pd.Index:
@@ -43,7 +56,11 @@ class Regions:
 
     @cached_property
     def counts(self) -> np.ndarray:
-        return self.subsample.count(self.search, self.gate_set, self.embedded)
+        counts = self.subsample.count_regions(self.search, self.embedded)
+        if self._rare is None:
+            return counts
+        rare = self.subsample.count(GateSet((self._rare.border.shape,)), self.embedded)
+        return np.insert(counts, self._rare_place, rare[:, 0], axis=1)
 
     @property
     def shares(self) -> np.ndarray:
@@ -141,8 +158,8 @@ class Regions:
 
     def _tested_columns(self, search: Search) -> dict[str, np.ndarray]:
         maxima, design, totals = search.gate_maxima, search.full_design, self.embedded.counts[:, None]
-        statistics = np.array([region.statistic for region in search.regions])
-        n_fitted = np.array([region.border.n_fitted for region in search.regions])
+        statistics = np.array([region.statistic for region in self.found])
+        n_fitted = np.array([region.border.n_fitted for region in self.found])
         # Fitting a number adds about 1 to the square of a statistic, which the interval must take off again.
         optimism = n_fitted / (2 * np.maximum(statistics, maxima.critical) + 1e-6)
         columns = share_columns(
@@ -164,14 +181,25 @@ class Regions:
             "stability": stability(
                 angles(self.counts, totals), needed, design, search.observed, search.rng()
             ),
-            "diluted": np.array([region.diluted for region in search.regions], bool),
+            "diluted": np.array([region.diluted for region in self.found], bool),
         }
+
+    @cached_property
+    def _rare(self) -> Region | None:
+        return None if self.search is None else rare_region(self.search, self.embedded, self.tree)
+
+    @property
+    def _rare_place(self) -> int:
+        """After the other findings."""
+        assert self.search is not None
+        critical = self.search.gate_maxima.critical
+        return sum(region.statistic > critical and not region.diluted for region in self.search.regions)
 
     @cached_property
     def _members(self) -> np.ndarray:
         candidates = self.subsample.candidates
         if self.search is not None:
-            members = [region.border.members for region in self.search.regions]
+            members = [region.border.members for region in self.found]
             return np.array(members, np.uint64).reshape(-1, candidates.edges[-1])
         inside = candidates.padded([self.gate_set.contains(cells) for cells in candidates.cells])
         return pack(np.ascontiguousarray(inside.T))

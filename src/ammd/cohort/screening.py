@@ -6,8 +6,9 @@ for their size, can be chosen without the labels, and the permutation test over 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +16,14 @@ import numpy as np
 from ammd.cohort.candidates import Candidates
 from ammd.cohort.design import Design
 from ammd.cohort.studentise import Statistic
+from ammd.parallel import thread_map
 
 FEWEST_CELLS = 8  # in all samples together
 LARGEST_SHARE = 0.55  # a larger gate is the bulk, and its complement is the finding
 REDUNDANT = 0.9  # a side that keeps this share of the cells of the others adds nothing
 
 _BOXES, _BALLS = 6000, 4000  # how many are tested for one contrast
-_TREND_GATES = 1500
+_TREND_PAIRS = 1000
 _PRIOR_WEIGHT, _MOST_PRIOR_FREEDOM = 10, 120  # how many times the subjects the usual variance counts as
 
 
@@ -80,7 +82,9 @@ class ShareModel:
         left = np.einsum("muf,muf->f", residuals, residuals) - explained
         freedom = len(residuals) * (design.freedom - design.rank)
         weight = freedom / (freedom + min(_PRIOR_WEIGHT * freedom, _MOST_PRIOR_FREEDOM))
-        variances = np.maximum(left / freedom, design.noise / 4) ** weight * self.usual(counts, totals) ** (1 - weight)
+        variances = np.maximum(left / freedom, design.noise / 4) ** weight * self.usual(counts, totals) ** (
+            1 - weight
+        )
         return np.sqrt(explained / (len(residuals) * design.rank) / variances)
 
 
@@ -98,25 +102,28 @@ def screen_gates(candidates: Candidates, design: Design) -> TestedGates:
     singles = candidates.gates(np.arange(candidates.everything)[:, None])
     always, balls = np.vstack([singles, candidates.gates(candidates.tree.nodes)]), candidates.ball_gates()
     always_counts, ball_counts = candidates.count(always, matched), candidates.count(balls, matched)
-    sized = _well_sized(always_counts.sum(axis=0), totals.sum())
+    sized = well_sized(always_counts.sum(axis=0), totals.sum())
     single_counts, always = always_counts[:, : len(singles)], always[sized]
-    sized = _well_sized(ball_counts.sum(axis=0), totals.sum())
+    sized = well_sized(ball_counts.sum(axis=0), totals.sum())
     balls, ball_counts = balls[sized], ball_counts[:, sized]
 
     pairs = candidates.grid.pairs.T
-    spaced = pairs[np.random.default_rng(0).permutation(len(pairs))[:_TREND_GATES]]
-    examples = [counts for _, counts in _quadrants(candidates, spaced, single_counts, matched, totals)]
-    model = ShareModel.fit(design, np.hstack([*examples, ball_counts[:, ::4]]), totals)
+    quadrants_of = partial(
+        _quadrants, candidates, np.ascontiguousarray(single_counts.T), matched, totals.sum()
+    )
+    examples = quadrants_of(pairs[np.random.default_rng(0).permutation(len(pairs))[:_TREND_PAIRS]])[1]
+    model = ShareModel.fit(design, np.hstack([examples, ball_counts[:, ::4]]), totals)
     residuals = design.residuals(np.eye(len(totals))).astype(np.float32)
 
     def dispersion(counts: np.ndarray) -> np.ndarray:
         values = residuals @ angles(counts, totals)
         return np.einsum("uf,uf->f", values, values) / model.usual(counts, totals)
 
-    sides, scores = [np.empty((0, 2), int)], [np.empty(0)]
-    for block, counts in _quadrants(candidates, pairs, single_counts, matched, totals):
-        sides.append(block)
-        scores.append(dispersion(counts))
+    def screen(block: slice) -> tuple[np.ndarray, np.ndarray]:
+        sides, counts = quadrants_of(pairs[block])
+        return sides, dispersion(counts)
+
+    sides, scores = zip(*thread_map(screen, candidates.blocks(len(pairs))), strict=True)
     # The work of a test grows with its contrasts.
     part = max(0.05, min(1, 3 / design.rank))
     quadrants = np.vstack(sides)
@@ -129,21 +136,17 @@ def screen_gates(candidates: Candidates, design: Design) -> TestedGates:
 
 
 def _quadrants(
-    candidates: Candidates, pairs: np.ndarray, singles: np.ndarray, matched: np.ndarray, totals: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The sides and counts of the pairs' quadrants that are worth a test, a block at a time."""
-    n_cuts, sizes = len(candidates.grid.cuts), singles.sum(axis=0)
-    by_side = np.ascontiguousarray(singles.T)
-    for block in candidates.blocks(len(pairs)):
-        first, second = pairs[block].T
-        both = candidates.count(candidates.gates(pairs[block]), matched).T
-        only_first, only_second = by_side[first] - both, by_side[second] - both
-        neither = by_side[first + n_cuts] - only_second
-        for counts, below in (both, (0, 0)), (only_first, (0, 1)), (only_second, (1, 0)), (neither, (1, 1)):
-            sides, size = pairs[block] + n_cuts * np.array(below), counts.sum(axis=1)
-            smaller = np.minimum(sizes[sides[:, 0]], sizes[sides[:, 1]])
-            kept = _well_sized(size, totals.sum()) & (size < REDUNDANT * smaller)
-            yield sides[kept], counts[kept].T
+    candidates: Candidates, singles: np.ndarray, matched: np.ndarray, total: int, pairs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The sides and the counts of the quadrants that are worth a test. `singles` has a row for each side."""
+    n_cuts, (first, second) = len(candidates.grid.cuts), pairs.T
+    both = candidates.count(candidates.gates(pairs), matched).T
+    only_second = singles[second] - both
+    counts = np.vstack([both, singles[first] - both, only_second, singles[first + n_cuts] - only_second])
+    sides = np.vstack([pairs + n_cuts * np.array(below) for below in product((0, 1), repeat=2)])
+    sizes, alone = counts.sum(axis=1), singles.sum(axis=1)[sides]
+    kept = well_sized(sizes, total) & (sizes < REDUNDANT * np.minimum(alone[:, 0], alone[:, 1]))
+    return sides[kept], counts[kept].T
 
 
 def _spread_over_slices(
@@ -160,7 +163,7 @@ def _spread_over_slices(
     return np.union1d(order[ranks < max(1, count // 2 // len(starts))], best)
 
 
-def _well_sized(sizes: np.ndarray, total: int) -> np.ndarray:
+def well_sized(sizes: np.ndarray, total: int) -> np.ndarray:
     return (sizes >= FEWEST_CELLS) & (sizes <= LARGEST_SHARE * total)
 
 

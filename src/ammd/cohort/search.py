@@ -18,13 +18,13 @@ from ammd.cohort.screening import TestedGates, angles, screen_gates
 from ammd.cohort.states import StateFamily, unaided_states
 from ammd.cohort.studentise import Statistic
 from ammd.geometry.gate_bits import size, unpack
-from ammd.geometry.gates import Box, GateSet
+from ammd.geometry.gates import Box, GateSet, Shape
 from ammd.stats.permutation import Relabellings
 from ammd.words import ALPHA
 
-MOST_REGIONS = 8
 TYPICAL_SHARE = 0.05
 
+_MOST_STEPS = 10
 _FEWEST_ROWS = 4  # leads that are not significant fill the table up to here
 _MOST_DILUTED = 2
 _LEAST_BULK = 0.15
@@ -38,6 +38,7 @@ _CLEARLY_LESS = 0.4  # than the other keeps
 _CLOSE = 0.6  # of the chosen gate's score, from which a gate of the other shape gets a trial
 _TIE = 1.5  # in the log of the weight of two changes
 _VOTING = 0.6  # gates that reach this much of the critical value still vote on the border
+_RARE_LEVEL = 0.25
 _LEAD_GATES = 1500
 
 
@@ -46,6 +47,7 @@ class Region(NamedTuple):
     up: bool
     statistic: float  # of the tested gate that it was found by, and that its p-value belongs to
     diluted: bool = False
+    piece: bool = False  # of an earlier region, whose border missed these cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +98,12 @@ class Search:
 
     @cached_property
     def gate_maxima(self) -> Maxima:
-        return Maxima.of(self.null_scores[:, :2].max(axis=1))
+        return Maxima.of(self.null_scores[:, :2].max(axis=1), 1 - self.rare_level)
+
+    @property
+    def rare_level(self) -> float:
+        """The part of the level that is left to populations too rare to show in the cells held here."""
+        return _RARE_LEVEL if self.full_design.cells_used.sum() > 2 * self.design.cells_used.sum() else 0.0
 
     @cached_property
     def state_maxima(self) -> Maxima:
@@ -143,18 +150,26 @@ class Search:
     @cached_property
     def regions(self) -> list[Region]:
         """The findings, then the changes that these explain, then leads."""
-        found: list[Region] = []
-        while len(found) < MOST_REGIONS and (region := self._next(found, significant=True)):
-            found.append(region)
-        diluted = list(self._diluted(found))
-        leads: list[Region] = []
+        found, leads = self._findings, list[Region]()
         while len(found + leads) < _FEWEST_ROWS and (region := self._next(found + leads, significant=False)):
             leads.append(region)
-        return found + diluted + leads
+        return [region for region in (*found, *self._diluted(found), *leads) if not region.piece]
 
     @property
     def gates(self) -> GateSet:
         return GateSet(tuple(region.border.shape for region in self.regions))
+
+    @cached_property
+    def bulk(self) -> np.ndarray:
+        """The bits of the cells that lie in no finding."""
+        return self.judge(self._findings, True).bulk
+
+    @cached_property
+    def _findings(self) -> list[Region]:
+        found: list[Region] = []
+        while len(found) < _MOST_STEPS and (region := self._next(found, significant=True)):
+            found.append(region)
+        return found
 
     def judge(self, earlier: list[Region], up: bool, weights: np.ndarray | None = None) -> Judge:
         new, bulk = self.cells.copy(), self.cells.copy()
@@ -182,7 +197,23 @@ class Search:
         start = options[0]
         settled = significant or not earlier
         border = self._settle(start, significant) if settled else start.border()
-        return Region(border, start.up, start.statistic)
+        return Region(border, start.up, start.statistic, piece=self._is_piece(border, start, earlier))
+
+    def _is_piece(self, border: Border, start: _Start, earlier: list[Region]) -> bool:
+        """Whether a region only extends an earlier one of its direction."""
+        members, judge = border.members[None], self.judge([], start.up)
+        for region in earlier:
+            if region.up != start.up:
+                continue
+            # The same sides of the same markers, or a gate that owes most of its change to the earlier cells.
+            if (sides := _open_sides(border.shape)) and sides == _open_sides(region.border.shape):
+                return True
+            shared = members & region.border.members & self.cells
+            counts = self.candidates.count_members(np.vstack([members, shared]))
+            changes = judge.weights @ (counts / self.candidates.sizes[:, None])
+            if changes[1] > EXPLAINED * changes[0] > 0:
+                return True
+        return False
 
     def _start(self, earlier: list[Region], up: bool, significant: bool) -> _Start | None:
         judge, critical = self.judge(earlier, up), self.gate_maxima.critical
@@ -259,7 +290,7 @@ class Search:
         if isinstance(best.shape, Box) or _FITTED_HANDICAP * best.score > options[0].score:
             return best
         # The box is nearly as good and is easier to use, but the enrichment may as well follow the ball.
-        return options[0]._replace(soft=best.soft, membership=best.membership)
+        return replace(options[0], soft=best.soft, membership=best.membership)
 
     def _lead_by_group(self, start: _Start) -> Judge:
         """Among several groups, the border is drawn for the one that stands out most, case or not."""
@@ -298,6 +329,12 @@ class Search:
             ):
                 yield Region(border, up, float(statistic[0]), diluted=True)
             free = free & ~border.members
+
+
+def _open_sides(shape: Shape) -> set[tuple[int, bool, bool]]:
+    """Each column of a box, with whether it is open below and above."""
+    sides = shape.sides() if isinstance(shape, Box) else []
+    return {(column, low == -np.inf, high == np.inf) for column, low, high in sides}
 
 
 class _Start(NamedTuple):

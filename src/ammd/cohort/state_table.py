@@ -106,13 +106,12 @@ def _moves_cells(search: Search, members: np.ndarray, column: int) -> bool:
     A mean also shifts when one part of a population merely grows. Then the other keeps pace with the bulk.
     """
     candidates, members = search.candidates, members & search.cells
-    values = candidates.places[:, column]
-    inside = values[unpack(members)]
-    middle = np.median(inside)
-    above = pack(values > middle if middle < inside.max() else values >= middle)
-    findings = [region for region in search.regions if region.statistic > search.gate_maxima.critical]
-    bulk = search.judge([region for region in findings if not region.diluted], True).bulk
-    halves = np.array([members & above, members & ~above])
+    rows = np.flatnonzero(unpack(members))
+    values, above = candidates.places[rows, column], np.zeros(len(candidates.owners), bool)
+    middle = np.median(values)
+    above[rows] = values > middle if middle < values.max() else values >= middle
+    bulk = search.bulk
+    halves = np.array([pack(above), members & ~pack(above)])
     counts = candidates.count_members(halves)
     # Regions that hold nearly all cells leave no bulk to judge by.
     totals = candidates.count_members(halves | bulk) if bulk.any() else candidates.sizes[:, None]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,8 +14,10 @@ from ammd.cohort.design import Design
 from ammd.cohort.studentise import Statistic
 from ammd.geometry.gate_bits import size, sum_sets
 from ammd.geometry.gates import Box
+from ammd.parallel import thread_map
 
 _SHIFTS = 3000  # how many are tested for one contrast
+_SCREENED_CELLS = 32_000
 _FEWEST_POPULATIONS = 12
 _FEWEST_CELLS = 4  # in a sample, on average
 _POSITIVE_SHARE = 0.28  # of the cells, that count as high in a marker with no valley
@@ -55,24 +57,28 @@ class StateFamily:
 def unaided_states(candidates: Candidates, design: Design, classes: Sequence[str]) -> StateFamily:
     """Of populations that one or a few markers define, those whose other markers vary most among samples."""
     defining, shifting = _roles(classes)
-    matched = candidates.first(design.cells_used)
+    # Fewer cells are enough to choose the populations.
+    cheap = replace(
+        design, cells_used=np.minimum(design.cells_used, max(_SCREENED_CELLS // len(design.members), 200))
+    )
+    matched, screened = candidates.first(design.cells_used), candidates.first(cheap.cells_used)
     gates = _populations(candidates, defining, matched)
-    gates = gates[
-        size(candidates.members(gates) & matched) >= _FEWEST_CELLS * np.count_nonzero(design.cells_used)
-    ]
+    sizes = candidates.count(gates, matched).sum(axis=0)
+    gates = gates[(sizes >= _FEWEST_CELLS * np.count_nonzero(design.cells_used)) | (sizes == sizes.max())]
     tested = np.tile(np.append(shifting, False), (len(gates), 1))
     np.put_along_axis(tested, candidates.columns(gates), False, axis=1)
     tested = tested[:, :-1]
-    variances, within, noise = np.zeros((3, *tested.shape))
-    for block in candidates.blocks(len(gates), max(1, len(classes) // 8)):
-        levels = _levels(candidates, design, candidates.members(gates[block]) & matched)
-        flat = levels.values.reshape(len(levels.values), -1)
-        variances[block] = design.variances(flat).reshape(levels.noise.shape)
-        within[block], noise[block] = levels.variances, levels.noise
+
+    def screen(block: slice) -> np.ndarray:
+        levels = _levels(candidates, cheap, candidates.members(gates[block]) & screened)
+        variances = cheap.variances(levels.values.reshape(len(levels.values), -1))
+        return np.array([variances.reshape(levels.noise.shape), levels.variances, levels.noise])
+
+    variances, within, noise = np.hstack(thread_map(screen, candidates.blocks(len(gates), len(classes))))
     excess = np.where(tested, (variances - noise) / within, 0)
     spread = max(0.0, float(np.median(excess[tested]))) if tested.any() else 0.0
     # Staining varies more for some markers than for others, so each is screened against its own habit.
-    habits = np.maximum(np.median(excess, axis=0), spread) if len(gates) else 0
+    habits = np.maximum(np.median(excess, axis=0), spread)
     scores = np.where(tested, variances / (noise + habits * within), 0).max(axis=1)
     scores[(gates == candidates.everything).all(axis=1)] = np.inf
     count = max(_FEWEST_POPULATIONS, int(_SHIFTS * min(1, 3 / design.rank)) // max(1, shifting.sum()))
@@ -105,7 +111,9 @@ def _roles(classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
 def _populations(candidates: Candidates, defining: np.ndarray, matched: np.ndarray) -> np.ndarray:
     """All cells, each side of a marker, the cells that are high in two, and the nodes of the gating tree."""
     grid, n_cuts = candidates.grid, len(candidates.grid.cuts)
-    shares = size(candidates.bits[: 2 * n_cuts] & matched) / size(matched)
+    shares = candidates.count(candidates.gates(np.arange(2 * n_cuts)[:, None]), matched).sum(axis=0) / size(
+        matched
+    )
     usable = grid.paired & defining[grid.columns]
     valleys = np.tile(candidates.valleys, 2)
     sized = ((shares > _SINGLE_SHARES[0]) | valleys) & (shares < _SINGLE_SHARES[1])

@@ -410,11 +410,11 @@ class Study:
 
     @cached_property
     def _regions(self) -> Regions:
-        return Regions(self._subsample, self._search, self._embedded, self.labels)
+        return Regions(self._subsample, self._search, self._embedded, self._tree, self.labels)
 
     @cached_property
     def _enrichment(self) -> Enrichment:
-        return Enrichment.fit(self._tested())
+        return Enrichment.fit(self._tested(), self._regions.found)
 
     @property
     def _noise(self) -> np.ndarray:

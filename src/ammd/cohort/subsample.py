@@ -21,7 +21,8 @@ from ammd.errors import InputError
 from ammd.geometry.gates import GateSet
 from ammd.words import joined
 
-_CELLS, _CELLS_OF_A_SAMPLE = 200_000, 500  # that the search runs on: so many in all, unless samples are many
+# The search runs on so many cells or values in all, unless that would leave too few of each sample.
+_CELLS, _VALUES, _CELLS_OF_A_SAMPLE = 200_000, 3_200_000, 500
 _PLOTTED_CELLS = 10_000
 _REGIONS = "regions"
 
@@ -79,13 +80,16 @@ class Subsample:
         sizes = leaves.contains(self.candidates.pool).sum(axis=0)
         return GateSet(tuple(leaves.gates[index] for index in np.argsort(-sizes, kind="stable")))
 
-    def count(self, search: Search | None, gates: GateSet, embedded: EmbeddedCohort) -> np.ndarray:
-        """All of each sample's cells in each of the search's regions."""
+    def count(self, gates: GateSet, embedded: EmbeddedCohort) -> np.ndarray:
+        """All of each sample's cells in each gate. Large clouds are read again."""
         if not self.clouds:
             return np.array([gates.contains(cells).sum(axis=0) for cells in self.candidates.cells])
+        return embedded.sum_families(self.clouds, {_REGIONS: gates})[_REGIONS].all_cells
+
+    def count_regions(self, search: Search | None, embedded: EmbeddedCohort) -> np.ndarray:
         if self.counted and self.counted[0] is search:
             return self.counted[1]
-        return embedded.sum_families(self.clouds, {_REGIONS: gates})[_REGIONS].all_cells
+        return self.count(self.gates(search), embedded)
 
     def for_plots(
         self, embedded: EmbeddedCohort, rng: np.random.Generator
@@ -128,13 +132,15 @@ class Subsampler:
         self, pool: PooledCells, kernel: CohortKernel, rng: np.random.Generator
     ) -> dict[str, Family]:
         markers, panel, n_samples = kernel.markers, self.panel, len(self.clouds)
-        most = min(first_cell_limit(n_samples, len(markers)), max(_CELLS // n_samples, _CELLS_OF_A_SAMPLE))
+        cells = min(_CELLS, _VALUES // len(markers))
+        most = min(first_cell_limit(n_samples, len(markers)), max(cells // n_samples, _CELLS_OF_A_SAMPLE))
         fitted = self.counts if self.design is None else self.design.cells_used
         seeds = rng.integers(1 << 63, size=2).tolist()
         units = None if panel is None else InstrumentUnits(panel, markers)
-        cells = [own[:most] for own in pool.first_cells]
         self._subsample = Subsample(
-            Candidates(cells, fitted, kernel.kernel.references, units, seeds[0]),
+            Candidates(
+                [own[:most] for own in pool.first_cells], fitted, kernel.kernel.references, units, seeds[0]
+            ),
             markers if panel is None else tuple(panel.short_names.get(name, name) for name in markers),
             _classes(markers, self.marker_classes or (panel.marker_classes if panel else {})),
             None if self.types is None else self.types.shuffled(pool.shuffles),

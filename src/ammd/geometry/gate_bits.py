@@ -25,7 +25,9 @@ def _at_least(typing: Any, values: Any, start: Any, cut: Any) -> tuple[Any, Call
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(values)(context, builder, arguments[0]).data
         vector = ir.VectorType(arguments[2].type, 64)
-        loaded = builder.load(builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer()), align=1)
+        loaded = builder.load(
+            builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer()), align=1
+        )
         first = builder.insert_element(vector(ir.Undefined), arguments[2], ir.IntType(32)(0))
         cuts = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 64)([0] * 64))
         return builder.bitcast(builder.fcmp_ordered(">=", loaded, cuts), ir.IntType(64))
@@ -72,18 +74,27 @@ def count_pairs(bits: np.ndarray, firsts: np.ndarray, seconds: np.ndarray) -> np
 
 
 @jit
-def count_sets(bits: np.ndarray, sides: np.ndarray, among: np.ndarray, edges: np.ndarray) -> np.ndarray:
+def count_sets(
+    bits: np.ndarray, sides: np.ndarray, among: np.ndarray, edges: np.ndarray, everything: int
+) -> np.ndarray:
     """How many of the points `among` lie in all four sets of each row of `sides`, with shape (units, rows).
 
-    Unit k has the words from `edges[k]` to `edges[k + 1]`.
+    Unit k has the words from `edges[k]` to `edges[k + 1]`. The set `everything` need not be read.
     """
-    counts, joint = np.empty((len(sides), len(edges) - 1), np.int32), np.empty(len(among), np.int64)
+    counts, joint = np.empty((len(sides), len(edges) - 1), np.int32), np.empty(len(among), np.int32)
     for row in range(len(sides)):
         a, b, c, d = bits[sides[row, 0]], bits[sides[row, 1]], bits[sides[row, 2]], bits[sides[row, 3]]
-        for word in range(len(among)):
-            joint[word] = _popcount(a[word] & b[word] & c[word] & d[word] & among[word])
+        if sides[row, 2] == sides[row, 3] == everything:
+            for word in range(len(among)):
+                joint[word] = _popcount(a[word] & b[word] & among[word])
+        else:
+            for word in range(len(among)):
+                joint[word] = _popcount(a[word] & b[word] & c[word] & d[word] & among[word])
         for unit in range(len(edges) - 1):
-            counts[row, unit] = joint[edges[unit] : edges[unit + 1]].sum()
+            own, total = joint[edges[unit] : edges[unit + 1]], np.int32(0)
+            for word in range(len(own)):
+                total = np.int32(total + own[word])
+            counts[row, unit] = total
     return counts.T
 
 
@@ -106,6 +117,19 @@ def sum_sets(bits: np.ndarray, values: np.ndarray, edges: np.ndarray) -> tuple[n
                             square[column] += row[column] * row[column]
                         left &= lower
     return sums, squares
+
+
+@jit
+def weigh_sets(bits: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each point, the total weight of the sets that hold it."""
+    totals = np.zeros((2 * bits.shape[1], 32), weights.dtype)
+    for index in range(len(bits)):
+        halves, weight = bits[index].view(np.uint32), weights[index]
+        for half in range(len(halves)):
+            if halves[half]:
+                for bit in range(32):
+                    totals[half, bit] += weight * np.float32(np.int32((halves[half] >> bit) & 1))
+    return totals.ravel()
 
 
 def overlaps(bits: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ def quantile_cuts(
     """The distinct cuts near these quantiles of one column's sorted values."""
     ranks = {min(int(quantile * len(ordered)), len(ordered) - 1) for quantile in quantiles}
     cuts = (_cut_near(ordered, rank, column, units) for rank in sorted(ranks))
-    by_rank = {int(np.searchsorted(ordered, cut)): cut for cut in cuts if cut is not None}
+    by_rank = {int(ordered.searchsorted(cut)): cut for cut in cuts if cut is not None}
     return sorted(by_rank.values())
 
 
@@ -41,7 +41,7 @@ def valley_cuts(ordered: np.ndarray, column: int, units: Units | None = None) ->
     edges = np.linspace(low, high, _VALLEY_BINS + 1)
     if not (np.diff(edges) > 0).all():
         return []
-    counts = np.diff(np.searchsorted(ordered, edges))
+    counts = np.diff(ordered.searchsorted(edges))
     window = np.exp(-0.5 * (np.arange(-10, 11) / _VALLEY_SMOOTHING) ** 2)
     density = np.convolve(counts, window, "same")
     peaks = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
@@ -63,11 +63,11 @@ def _cut_near(ordered: np.ndarray, rank: int, column: int, units: Units | None) 
     slack = int(_SLACK * min(rank, len(ordered) - rank))
     low, high = ordered[max(rank - slack - 1, 0)], ordered[min(rank + slack, len(ordered) - 1)]
     if low == high:  # a run of ties, which the cut parts from the next value, or from the last before it
-        after = np.searchsorted(ordered, low, side="right")
+        after = ordered.searchsorted(low, side="right")
         if after < len(ordered):
             high = ordered[after]
         else:
-            low = ordered[max(np.searchsorted(ordered, low) - 1, 0)]
+            low = ordered[max(ordered.searchsorted(low) - 1, 0)]
     return _roundest(ordered, low, high, column, units)
 
 
@@ -75,15 +75,16 @@ def _roundest(ordered: np.ndarray, low: float, high: float, column: int, units: 
     """The number between two values that reads with the fewest digits, and on which no point lies."""
     if units:
         low, high = units.to_reading(column, low), units.to_reading(column, high)
+    low, high = float(low), float(high)
     if not low < high:
         return None
-    middle, coarsest = float(low / 2 + high / 2), -math.floor(math.log10(high - low)) - 1
+    middle, coarsest = low / 2 + high / 2, -math.floor(math.log10(high - low)) - 1
     for digits in range(coarsest, coarsest + 5):
         for reading in round(middle, digits), round(middle - 10.0**-digits, digits):
             if not low < reading < high:
                 continue
             cut = units.from_reading(column, reading) if units else reading
             margin = min(_TIE * abs(cut), abs(cut / (reading or 1)) * 10.0**-digits / 4)
-            if np.searchsorted(ordered, cut - margin) == np.searchsorted(ordered, cut + margin, side="right"):
+            if ordered.searchsorted(cut - margin) == ordered.searchsorted(cut + margin, side="right"):
                 return cut + 0.0  # not -0.0
     return None

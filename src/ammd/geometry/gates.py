@@ -11,6 +11,8 @@ import numpy as np
 from ammd.geometry.gate_cuts import Units
 from ammd.jit import jit
 
+_TILE = 4096  # points, which stay in the cache while every gate is tried
+
 
 @dataclass(frozen=True)
 class Box:
@@ -39,7 +41,11 @@ class Box:
         return list(zip(self.columns, self.lows, self.highs, strict=True))
 
     def contains(self, points: np.ndarray) -> np.ndarray:
-        return _in_box(points, np.array(self.columns, np.intp), np.array(self.lows), np.array(self.highs))
+        return _in_box(points, *self._arrays)
+
+    @cached_property
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return np.array(self.columns, np.intp), np.array(self.lows, float), np.array(self.highs, float)
 
     def describe(self, names: Sequence[str], units: Units | None = None) -> str:
         """The rule as text, such as "CCR7 < 450, CD45RA ≥ 2,000"."""
@@ -111,10 +117,12 @@ class GateSet:
         return numbers
 
     def sums(self, points: np.ndarray, units: np.ndarray, n_units: int) -> np.ndarray:
-        counts = np.zeros((n_units, len(self.gates)), np.int64)
-        for index, inside in enumerate(self.contains(points).T):
-            counts[:, index] = np.bincount(units[inside], minlength=n_units)
-        return counts
+        counts = np.zeros((len(self.gates), n_units), np.int64)
+        for start in range(0, len(points), _TILE):
+            tile = slice(start, start + _TILE)
+            for gate, own in zip(self.gates, counts, strict=True):
+                _tally(gate.contains(points[tile]), units[tile], own)
+        return counts.T
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         arrays = {"count": np.array(len(self.gates))}
@@ -152,6 +160,13 @@ def _in_box(points: np.ndarray, columns: np.ndarray, lows: np.ndarray, highs: np
         for row in range(len(points)):
             inside[row] &= (points[row, column] >= low) & (points[row, column] < high)
     return inside
+
+
+@jit
+def _tally(inside: np.ndarray, units: np.ndarray, counts: np.ndarray) -> None:
+    for row in range(len(inside)):
+        if inside[row]:
+            counts[units[row]] += 1
 
 
 @jit

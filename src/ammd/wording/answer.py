@@ -29,6 +29,7 @@ class Finding(NamedTuple):
     region: int  # 0 for a finding that is no region: a change of state, a cell type or a difference in spread
     name: str
     change: str
+    state: int | None = None  # its row in `Study.states`, for a change of state
 
     def __str__(self) -> str:
         where = f" (region {self.region})" if self.region else ""
@@ -203,21 +204,20 @@ def _state_findings(study: Study, design: Design) -> Iterator[Finding]:
         return
     found = states[(states["pvalue_adjusted"] <= ALPHA) & ~states["by_abundance"]]
     labels, (case, rest) = dict(zip(study.markers, study.marker_labels, strict=True)), study.sides
-    for _, row in found.drop_duplicates("marker").head(_MOST_STATES).iterrows():
+    for state, row in found.drop_duplicates("marker").head(_MOST_STATES).iterrows():
         name = f"{labels[row['marker']]} {'rises' if row['shift'] > 0 else 'falls'} in {row['population']}"
         adjusted = _adjusted(row["pvalue_adjusted"])
         sure = f"95% interval {row['shift_low']:.2g} to {row['shift_high']:.2g}; {adjusted}"
         if design.kind == "groups" and design.rank > 1 and row["shift_low"] < 0 < row["shift_high"]:
             name = f"{labels[row['marker']]} shifts in {row['population']}"
-            yield Finding(0, name, f"its mean differs among the groups ({adjusted}).")
+            change = f"its mean differs among the groups ({adjusted})."
         elif design.kind == "groups":
-            yield Finding(0, name, f"its mean is {row['shift']:+.2g} in {case} against {rest} ({sure}).")
+            change = f"its mean is {row['shift']:+.2g} in {case} against {rest} ({sure})."
         elif design.kind == "interaction":
-            yield Finding(0, name, f"its change is {row['shift']:+.2g} with {case} against {rest} ({sure}).")
+            change = f"its change is {row['shift']:+.2g} with {case} against {rest} ({sure})."
         else:
-            yield Finding(
-                0, name, f"its mean moves by {row['shift']:+.2g} for each s.d. toward {case} ({sure})."
-            )
+            change = f"its mean moves by {row['shift']:+.2g} for each s.d. toward {case} ({sure})."
+        yield Finding(0, name, change, state)
 
 
 def _genes(genes: pd.DataFrame) -> list[str]:

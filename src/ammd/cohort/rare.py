@@ -1,0 +1,60 @@
+"""A population so rare that the cells held for the search are too few to show it.
+
+The kernel's shares cover every matched cell. So in a large study its rarest places are tested as well, with
+a part of the level, and one that is significant becomes a ball.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ammd.cohort.borders import Border, Fade
+from ammd.cohort.fitting import SHARES
+from ammd.cohort.grouptest import node_statistic
+from ammd.cohort.kernel import EmbeddedCohort
+from ammd.cohort.search import Region, Search
+from ammd.cohort.tree import Tree
+from ammd.geometry.gate_bits import pack
+from ammd.kernel.compiled import affinities
+from ammd.words import ALPHA
+
+_RARE_CELLS = 400  # a place is rare if it has fewer of the held cells than this
+_NEAREST = 2000
+_MARGIN = 1.5  # times the squared distance of its farthest cell, since only a few of its cells are at hand
+_TRIALS = 5
+
+
+def rare_region(search: Search, embedded: EmbeddedCohort, tree: Tree) -> Region | None:
+    """The strongest rare place that is significant, and that no region found so far holds."""
+    design, shares = search.full_design, embedded.embeddings.matched_means[:, SHARES] @ tree.members.T
+    nodes = np.flatnonzero(design.average(shares).mean(axis=0) * search.design.cells_used.sum() < _RARE_CELLS)
+    if search.rare_level == 0 or not len(nodes):
+        return None
+    statistic = node_statistic(design, embedded, tree.members[nodes], robust=True)
+    statistics = statistic(search.observed)[0]
+    pvalues = search.maxima_of(statistic).pvalues(statistics) / search.rare_level
+    for place in np.argsort(-statistics, kind="stable")[:_TRIALS]:
+        if pvalues[place] > ALPHA:
+            break
+        up = bool(search.weights @ shares[:, nodes[place]] > 0)
+        if border := _ball(search, embedded, tree.members[nodes[place]], up):
+            return Region(border, up, search.gate_maxima.statistic_at(pvalues[place]))
+    return None
+
+
+def _ball(search: Search, embedded: EmbeddedCohort, references: np.ndarray, up: bool) -> Border | None:
+    """Around the pooled cells that belong to these references."""
+    candidates, points = search.candidates, embedded.pool.points
+    guess = candidates.standardise(references @ embedded.kernel.references / references.sum())
+    points = points[np.argsort(candidates.ellipsoid(guess, 1).squared_distances(points))[:_NEAREST]]
+    own = affinities(embedded.kernel, points)[:, SHARES] @ references > 0.5
+    taken = [r for r in search.regions if r.up == up and r.statistic > search.gate_maxima.critical]
+    if not own.any() or any(region.border.shape.contains(points[own]).mean() > 0.5 for region in taken):
+        return None
+    centre = candidates.standardise(points[own].mean(axis=0))
+    squares = candidates.ellipsoid(centre, 1).squared_distances(points)
+    crowded = np.sort(squares)[min(int(_MARGIN * own.sum()), len(squares) - 1)]
+    square = max(min(_MARGIN * squares[own].max() if own.sum() > 2 else np.inf, 0.999 * crowded), 1e-3)
+    soft = Fade(candidates.ellipsoid(centre, square), square / 20)
+    membership = candidates.padded([soft(cells).astype(np.float32) for cells in candidates.cells])
+    return Border(soft.ellipsoid, pack(membership >= 0.5), 0.0, 0, soft, membership)
