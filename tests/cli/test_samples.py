@@ -131,3 +131,41 @@ def test_pooling_the_cells_of_several_samples_is_warned_of(run, tables):
     tables["a"].assign(sample=list("pqrstu") * 25, arm=list("xy") * 75).to_csv("cells.csv", index=False)
     assert "ammd compare --sample sample --group arm" in run("test", "cells.csv", "--sample", "arm").err
     assert "Warning" not in run("test", "cells.csv", "--sample", "sample").err
+
+
+@pytest.mark.parametrize(
+    ("flags", "status"),
+    [
+        (["--fail-above", 0.3], 1),
+        (["--fail-above", 0.7], 0),
+        (["--fail-above", 0.7, "--fail-at", 0.01], 1),
+        (["--fail-above", 5], 2),
+    ],
+)
+def test_a_check_can_fail_by_size(run, tables, flags, status):
+    assert run("test", "a.csv", "c.csv", *flags).status == status
+
+
+def test_an_overwritten_category_fails_the_check_and_is_described(run, tables, rng):
+    tables["a"].assign(plan=rng.choice(["basic", "gold"], 150)).to_csv("a.csv", index=False)
+    tables["b"].assign(plan="gold").to_csv("b.csv", index=False)
+    result = run("test", "a.csv", "b.csv", "--fail-at", 0.001, "--json")
+    printed = json.loads(result.out)
+    assert (result.status, printed["top_columns"][0], printed["columns"]["plan"]["change"]) == (
+        1,
+        "plan",
+        "levels",
+    )
+    assert printed["effect_interval"][0] < 0.5 < printed["effect_interval"][1]
+    assert (printed["rules"][0]["text"], printed["rules"][0]["shares"]["b"]) == ("plan = basic", 0)
+    assert "categories in 'plan'" in run("test", "a.csv", "b.csv", "--method", "ks").err
+
+
+def test_a_check_does_not_pass_over_a_column_in_silence(run, rng):
+    weeks = pd.DataFrame({"week": rng.integers(26, size=800), "x": rng.normal(size=800)})
+    weeks.assign(source=(weeks.week > 20).map({True: "new", False: "old"})).to_csv("weeks.csv", index=False)
+    command = "test", "weeks.csv", "--sample", "week", "--fail-at", 0.001
+    assert "would pass over 'source' (describes the sample)" in run(*command).err
+    assert run(*command, "--exclude", "source").status == 0
+    assert run(*command, "--marker", "x").status == 0
+    assert run(*command, "--marker", "x", "--marker", "source").status == 1

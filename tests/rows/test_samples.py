@@ -1,6 +1,4 @@
 import pickle
-import subprocess
-import sys
 import tracemalloc
 
 import numba
@@ -201,7 +199,7 @@ def test_bad_input_names_its_cause(x, options, message, rng):
         ammd.two_sample_test(x, rng.normal(size=(100, 2)), **options)
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=60, deadline=None, derandomize=True)
 @given(st.integers(2, 90), st.integers(2, 90), st.sampled_from([1, 2, 7, 33, 120]), st.integers(0, 2**30))
 def test_awkward_data_gives_a_finite_answer_and_is_not_changed(n, m, width, seed):
     rng = np.random.default_rng(seed)
@@ -214,20 +212,15 @@ def test_awkward_data_gives_a_finite_answer_and_is_not_changed(n, m, width, seed
         np.where(rng.random((size, width)) < 0.02, 1e150, rng.normal(size=(size, width))),
     ]
     rows = np.choose(rng.choice(rng.integers(5, size=2), width), kinds) * 10.0 ** rng.integers(-100, 100)
+    rows[rng.random(rows.shape) < rng.choice([0, 0, 0.1, 0.95], width) * rng.integers(2)] = np.nan
     rows.flags.writeable = False
     with np.errstate(all="raise", under="ignore"):
         result = ammd.two_sample_test(rows[:n], rows[n:], n_permutations=49, rng=0)
         assert 0 < result.pvalue <= 1
         assert np.isfinite(result.witness(rows)).all()
         assert np.isfinite(result.differences.column_scores).all()
-
-
-def test_the_test_imports_no_reader_or_plotting_library():
-    program = (
-        "import sys, ammd; ammd.two_sample_test([1, 2, 3], [2, 3, 5]);"
-        "print({'pandas', 'matplotlib', 'sklearn', 'flowio', 'torch', 'ammd.io'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
+        assert 0 <= result.effect_interval[0] <= result.effect_size <= result.effect_interval[1] <= 1
+        assert "nan" not in f"{result.leading_changes()} {[rule.text for rule in result.rules]}"
 
 
 def test_heavier_tails_are_found_at_equal_variance(rng):

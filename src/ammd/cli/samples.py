@@ -52,6 +52,7 @@ def run_test(
         sample=sample,
         report=report,
         read=read,  # type: ignore[arg-type]
+        is_check=fail_at is not None or fail_above is not None,
         method=method,
         n_permutations=permutations,
         rng=seed,

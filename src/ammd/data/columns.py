@@ -23,7 +23,7 @@ from ammd.errors import InputError
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    Stored = np.ndarray | pa.Array
+    Stored = np.ndarray | pa.Array | pa.ChunkedArray
 
 _INSPECTED_ROWS = 10_000
 
@@ -137,12 +137,30 @@ def _parts(key: Hashable, values: Any, name: str) -> Iterator[tuple[Hashable, St
 
     if hasattr(values, "sparse"):
         values = values.sparse.to_dense()
-    # Twice, because Arrow hands back some of pandas' columns in chunks.
-    array = arrow.as_array(arrow.as_array(values.to_arrow() if hasattr(values, "to_arrow") else values))
+    array = values.to_arrow() if hasattr(values, "to_arrow") else values
+    if hasattr(getattr(values, "array", None), "__arrow_array__"):
+        array = pa.array(values)
+    if _is_plain_text(array):
+        yield key, array  # as it is, since a copy of text would be the largest cost of a test
+        return
+    array = arrow.as_array(array)
     for part, child in arrow.flatten(str(key), array, {}):
         if pa.types.is_floating(child.type) or pa.types.is_integer(child.type):
             child = child.to_numpy(zero_copy_only=False)
         yield key if part == str(key) else part, child
+
+
+def _is_plain_text(values: object) -> bool:
+    """Whether it is Arrow's text, and does not start with a list that was written as text."""
+    import pyarrow as pa
+
+    if not isinstance(values, pa.Array | pa.ChunkedArray) or values.type not in (
+        pa.string(),
+        pa.large_string(),
+    ):
+        return False
+    first = values[:_INSPECTED_ROWS].drop_null()[:1].to_pylist()
+    return bool(first) and not first[0].startswith("[")
 
 
 def _read(key: Hashable, values: Stored, kind: Kind) -> _Column:
@@ -152,10 +170,12 @@ def _read(key: Hashable, values: Stored, kind: Kind) -> _Column:
 
     from ammd.data import arrow
 
-    column, array = arrow.Column(str(key), kind), arrow.as_array(values)
+    column = arrow.Column(str(key), kind)
+    array = arrow.as_array(
+        values.dictionary_encode() if kind == Kind.CATEGORY and _is_plain_text(values) else values
+    )
     if kind == Kind.NUMBER:
-        is_text = pa.types.is_large_string(array.type) or pa.types.is_dictionary(array.type)
-        return _Column(column.convert(arrow.as_text(array) if is_text else array))
+        return _Column(column.convert(arrow.as_text(array) if pa.types.is_dictionary(array.type) else array))
     if pa.types.is_nested(array.type) or pa.types.is_null(array.type):
         column.convert(array[:_INSPECTED_ROWS])  # which refuses lists of numbers of several lengths
         array = arrow.as_text(array)
@@ -164,5 +184,6 @@ def _read(key: Hashable, values: Stored, kind: Kind) -> _Column:
     codes = np.append(column.convert(encoded.dictionary), np.nan)
     positions = encoded.indices.cast(pa.int32()).fill_null(gap).to_numpy().astype(np.min_scalar_type(gap))
     originals = dict(zip(codes[:gap].tolist(), encoded.dictionary.to_pylist(), strict=True))
-    kept = Originals({code: originals[code] for code in column.levels}, pa.types.is_dictionary(array.type))
+    declared = not isinstance(values, np.ndarray) and pa.types.is_dictionary(values.type)
+    kept = Originals({code: value for code, value in originals.items() if code in column.levels}, declared)
     return _Column(positions, codes, column.levels, kept)

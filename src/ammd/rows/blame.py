@@ -14,6 +14,10 @@ from ammd.words import ALPHA
 LINK = "link"
 _MOST_RELABELLINGS, _MOST_ENERGIES = 10_000, 20_000_000
 _ROUNDS = 3
+_PREFERENCES = {
+    "gaps": 1.25,
+    "repeats": 1.25,
+}  # of two changes that explain a column alike, the more specific
 
 
 class Verdict(NamedTuple):
@@ -100,6 +104,7 @@ def _strongest_changes(sums: BlockSums, n_columns: int) -> tuple[list[str], list
     for score, energies in observed_energies(sums):
         assert score.columns is not None
         evidence = _evidence(score, energies[:, None], sums.n_contrasts)[:, 0]
+        evidence *= _PREFERENCES.get(score.change, 1)
         for columns, strength in zip(score.columns.tolist(), evidence, strict=True):
             if score.change != LINK and strength > own[columns[0]]:
                 own[columns[0]], changes[columns[0]] = strength, score.change

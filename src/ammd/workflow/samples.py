@@ -17,7 +17,7 @@ from ammd.io.outputs import check_file, write_file
 from ammd.report import is_test_report
 from ammd.wording import notes as wording
 from ammd.wording.rows import answer
-from ammd.words import counted
+from ammd.words import counted, joined
 from ammd.workflow import flags
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ _POOLED = (
     "This takes rows with the same {unit!r} to be independent. If they are not, p is too small: "
     "use `ammd compare --sample {unit} --group {sample}`."
 )
+_NOT_TO_COMPARE = ("time", "identifier", "empty", "by choice", "not in the panel")
 _USUAL_PERMUTATIONS, _MOST_PERMUTATIONS = 999, 1_000_000
 
 
@@ -95,9 +96,18 @@ class FileTest:
 
 
 def compare_files(
-    files: Sequence[Path], *, sample: str | None, report: Path | None, read: ReadOptions, **options: Any
+    files: Sequence[Path],
+    *,
+    sample: str | None,
+    report: Path | None,
+    read: ReadOptions,
+    is_check: bool = False,
+    **options: Any,
 ) -> FileTest:
-    """Test whether the files' rows share one distribution. `options` go to the test; None is its default."""
+    """Test whether the files' rows share one distribution. `options` go to the test; None is its default.
+
+    A check, whose passing will be acted on, refuses to pass over a column that could have been compared.
+    """
     if len(files) < 2 and sample is None:
         raise InputError(
             "Give two or more files, or one table and --sample with the column that splits it. "
@@ -108,6 +118,13 @@ def compare_files(
     panel, clouds = open_clouds(files, sample=sample, mixed=True, **read)
     if len(clouds) < 2:
         raise InputError(f"The column {sample!r} has only one value, so there is nothing to compare.")
+    left_out = {entry.name: entry.role for entry in panel.entries if not entry.use}
+    unread = [f"{name!r} ({why})" for name, why in left_out.items() if why not in _NOT_TO_COMPARE]
+    if is_check and unread and not panel.cytometry:
+        raise InputError(
+            f"The check would pass over {joined(unread)}. Leave such a column out with --exclude, or name "
+            "all that are to be compared with --marker."
+        )
     reading = [*panel.describe(), *flags.shares_kept(clouds)]
     for sentence in reading:
         _log.info(sentence)
@@ -120,7 +137,6 @@ def compare_files(
     doubts += [warning for cloud in clouds for warning in cloud.quality().warnings]
     if sample is not None and (unit := flags.sample_column(clouds, but=sample)):
         doubts.append(_POOLED.format(unit=unit, sample=sample))
-    left_out = {entry.name: entry.role for entry in panel.entries if not entry.use}
     notes = [note for note in result.notes if note not in doubts]
     if panel.cytometry:
         notes.append(_TUBES)

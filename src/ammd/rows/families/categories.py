@@ -50,6 +50,7 @@ class Categories:
         rarities = np.ones((len(columns), n_levels.max() + 1))
         for own, (_, counts) in zip(rarities, levels, strict=True):
             own[: len(counts)] = counts**-0.5
+            own -= np.sqrt(counts).sum() / max(counts.sum(), 1)  # centred, so that a gap can count as 0
         n_buckets = np.where(n_levels > most, most // 2, _FEWEST_BUCKETS)
         return cls(columns, Lookup.of([known for known, _ in levels]), n_common, n_buckets, rarities)
 

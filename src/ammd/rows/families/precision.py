@@ -42,7 +42,7 @@ class Precision:
         glance = pool.rows.values[: max(256, (1 << 16) // len(varying)), varying]
         repeats = (np.diff(np.sort(glance.T), axis=1) == 0).sum(axis=1)
         tied = varying[repeats >= _FEWEST_REPEATS][: 4 * _MOST_COLUMNS]
-        origins = np.where(np.abs(scaler.centre * scaler.scales)[tied] > _FAR, scaler.centre[tied], 0)
+        origins = np.where(np.abs(scaler.centre[tied] * scaler.scales[tied]) > _FAR, scaler.centre[tied], 0)
         found = []
         for column, origin in zip(tied, origins, strict=True):
             values = pool.rows.values[:, column]

@@ -65,7 +65,7 @@ class Slices:
         evidence = by_phase.max(axis=1)
         chances = (1 + np.tanh((evidence - np.log(_ODDS_AGAINST * len(pairs))) / 2)) / 2
         chosen = np.argsort(-evidence.round(2), kind="stable")[:_MOST_SLICES]
-        chosen = chosen[chances[chosen] > _LEAST_CHANCE]
+        chosen = chosen[(chances[chosen] > _LEAST_CHANCE) & (evidence[chosen] > 0)]
         if not len(chosen):
             return None
         best = chosen, by_phase[chosen].argmax(axis=1)
