@@ -145,7 +145,12 @@ def _parts(key: Hashable, values: Any, name: str) -> Iterator[tuple[Hashable, St
         return
     array = arrow.as_array(array)
     for part, child in arrow.flatten(str(key), array, {}):
-        if pa.types.is_floating(child.type) or pa.types.is_integer(child.type):
+        if pa.types.is_nested(child.type):
+            try:  # which refuses lists of numbers that have several lengths
+                arrow.Column(part).convert(child)
+            except InputError as error:
+                raise InputError(f"{name} has {error}.") from None
+        elif pa.types.is_floating(child.type) or pa.types.is_integer(child.type):
             child = child.to_numpy(zero_copy_only=False)
         yield key if part == str(key) else part, child
 
@@ -177,7 +182,6 @@ def _read(key: Hashable, values: Stored, kind: Kind) -> _Column:
     if kind == Kind.NUMBER:
         return _Column(column.convert(arrow.as_text(array) if pa.types.is_dictionary(array.type) else array))
     if pa.types.is_nested(array.type) or pa.types.is_null(array.type):
-        column.convert(array[:_INSPECTED_ROWS])  # which refuses lists of numbers of several lengths
         array = arrow.as_text(array)
     encoded = array.dictionary_encode()
     gap = len(encoded.dictionary)

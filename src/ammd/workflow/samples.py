@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import ammd
 from ammd.errors import InputError
 from ammd.io import open_clouds
+from ammd.io.filters import find_column
 from ammd.io.outputs import check_file, write_file
 from ammd.report import is_test_report
 from ammd.wording import notes as wording
@@ -119,6 +120,8 @@ def compare_files(
     if len(clouds) < 2:
         raise InputError(f"The column {sample!r} has only one value, so there is nothing to compare.")
     left_out = {entry.name: entry.role for entry in panel.entries if not entry.use}
+    if sample is not None:
+        left_out.pop(find_column(sample, list(left_out)) or sample, None)
     unread = [f"{name!r} ({why})" for name, why in left_out.items() if why not in _NOT_TO_COMPARE]
     if is_check and unread and not panel.cytometry:
         raise InputError(
