@@ -115,6 +115,13 @@ def test_a_marker_that_a_whole_group_lacks_is_no_failed_stain(rng):
     assert find_marker_faults(clouds, names, MARKERS, np.arange(20) < 2) == []
 
 
+def test_a_shift_is_named_among_four_samples_against_four(rng):
+    clouds, machines = rng.normal(size=(8, 200, 30)), ["old"] * 4 + ["new"] * 4
+    clouds[:4, :, 7] += 2
+    (confound,) = compare_groups(clouds, list("aaaabbbb"), **QUICK).confounds({"instrument": machines})
+    assert [shift.marker for shift in confound.shifts] == ["column 7"]
+
+
 def test_a_marker_that_shifts_with_a_date_that_follows_the_group_is_named(rng):
     clouds, groups = marrow(rng, 16), np.array(list("aaaaaaba" + "bbbbbbab"))
     for cloud in clouds[:8]:

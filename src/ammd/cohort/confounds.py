@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,7 +104,7 @@ def _by_order(design: Design, relabellings: Relabellings, texts: np.ndarray) -> 
 
 
 def _association(
-    design: Design, relabellings: Relabellings, directions: np.ndarray, combine: Any
+    design: Design, relabellings: Relabellings, directions: np.ndarray, combine: Callable[..., np.ndarray]
 ) -> tuple[float, float, int]:
     """The p-value and the size of the outcome's combined share along the directions, and the best of them."""
     if not directions.size:
@@ -143,15 +143,17 @@ def _ordered(texts: np.ndarray) -> np.ndarray | None:
 def _shifts(
     inside: np.ndarray, tested: np.ndarray, cells: Sequence[np.ndarray], markers: Sequence[str]
 ) -> list[Shift]:
-    """The markers whose bright end differs between the two sets, by a rank test with Bonferroni's bound."""
+    """The markers whose bright end differs between the two sets, by t-tests with Bonferroni's bound."""
     inside, cells = inside[tested], [own for own, kept in zip(cells, tested, strict=True) if kept]
     if min(inside.sum(), (~inside).sum()) < 2:
         return []
     levels = np.array([np.quantile(own, BRIGHT_END, axis=0) for own in cells])
-    ranks = pd.DataFrame(levels).rank().to_numpy() - (len(levels) + 1) / 2
+    # Ranks withstand an odd sample, and the levels themselves can show a large shift among few samples.
+    readings = np.array([pd.DataFrame(levels).rank().to_numpy(), levels])
+    readings -= readings.mean(axis=1, keepdims=True)
     contrast = (inside - inside.mean()) / np.linalg.norm(inside - inside.mean())
-    shares = np.square(contrast @ ranks) / np.maximum(np.square(ranks).sum(axis=0), 1e-12)
-    pvalues = special.betainc((len(levels) - 2) / 2, 0.5, np.clip(1 - shares, 0, 1))
+    shares = np.square(contrast @ readings) / np.maximum(np.square(readings).sum(axis=1), 1e-12)
+    pvalues = 2 * special.betainc((len(levels) - 2) / 2, 0.5, np.clip(1 - shares.max(axis=0), 0, 1))
     here, elsewhere = np.median(levels[inside], axis=0), np.median(levels[~inside], axis=0)
     sizes = np.abs(here - elsewhere) / np.maximum(
         np.median([own.std(axis=0) for own in cells], axis=0), 1e-12

@@ -75,7 +75,9 @@ def read_design(
 def columns_named(formula: str) -> list[str]:
     """The columns of a sheet that a formula reads."""
     expressions = (expression for term in _parse(formula) for expression in term.factors)
-    return list(dict.fromkeys(name for expression in expressions for name in _arguments(expression)))
+    if not (names := [name for expression in expressions for name in _arguments(expression)]):
+        raise InputError(f"{formula!r} names no column.")
+    return list(dict.fromkeys(names))
 
 
 def _arguments(expression: Expression) -> list[str]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ammd.cohort.design import Design, DesignKind, orthonormal
 from ammd.cohort.labels import Factor, Labels
-from ammd.cohort.strata import make_strata, precision
+from ammd.cohort.strata import CountStratum, make_strata, precision
 from ammd.cohort.survival import Survival, martingale_residuals
 from ammd.errors import InputError
 
@@ -128,9 +128,7 @@ def _of_levels(
         row[: len(least)] = least
     members, subjects, strata, precisions = [], [], [], []
     cells_used, pool_limits, loadings = np.zeros_like(counts), counts.copy(), np.zeros((len(counts), 1))
-    for number, stratum in enumerate(
-        make_strata(_by_stratum(units, table, fixed), table, _firsts(units, outcome))
-    ):
+    for number, stratum in enumerate(_count_strata(units, table, outcome, fixed)):
         for unit in (units[index] for index in stratum.units):
             used = [sample for samples in unit.samples for sample in samples[: stratum.n_samples]]
             pool_limits[[sample for samples in unit.samples for sample in samples]] = 0
@@ -178,13 +176,15 @@ def _of_changes(
         own = changing[samples] - basis @ (basis.T @ changing[samples])
         if orthonormal(own).shape[1] == changing.shape[1]:
             loadings[samples] = np.linalg.pinv(own).T
-            units.append(Unit(subject, tuple(dict.fromkeys(places[s] for s in samples)), [samples]))
+            # A batch that changes between visits is in the response, so subjects must share its course.
+            route = tuple(places[sample] for sample in samples)
+            units.append(Unit(subject, route if len(set(route)) > 1 else route[:1], [samples]))
 
     # A subject's samples give equally many cells, so that what a small count does to a feature cancels.
     table = np.array([counts[unit.samples[0]].min() for unit in units], int)[:, None]
     if between:
         outcome = between[0].columns() if len(between) == 1 else _interaction(between)
-        found = make_strata(_by_stratum(units, table, fixed), table, _firsts(units, outcome))
+        found = _count_strata(units, table, outcome, fixed)
         kept = [(units[i], number, part.n_cells) for number, part in enumerate(found) for i in part.units]
     else:
         outcome = np.ones((len(counts), max(len(labels.levels), 1)))
@@ -255,15 +255,14 @@ def _changes_in(columns: np.ndarray, design: Design) -> np.ndarray:
     return changes
 
 
-def _by_stratum(units: Sequence[Unit], counts: np.ndarray, fixed: bool) -> list[np.ndarray]:
+def _count_strata(
+    units: Sequence[Unit], counts: np.ndarray, outcome: np.ndarray, fixed: bool
+) -> list[CountStratum]:
     strata = defaultdict(list)
     for index, unit in enumerate(units):
         strata[unit.stratum, tuple(counts[index]) if fixed else None].append(index)
-    return [np.array(indices) for indices in strata.values()]
-
-
-def _firsts(units: Sequence[Unit], values: np.ndarray) -> np.ndarray:
-    return values[[unit.samples[0][0] for unit in units]]
+    firsts = [unit.samples[0][0] for unit in units]
+    return make_strata([np.array(indices) for indices in strata.values()], counts, outcome[firsts])
 
 
 def _with_survival(

@@ -86,12 +86,15 @@ def fault_warning(fault: MarkerFault) -> str:
 def alignment_note(alignment: AlignedBatches | None) -> list[str]:
     if alignment is None:
         return []
+    if (alignment.maps.scales == 1).all() and not alignment.maps.shifts.any():
+        return ["No marker differs more between the batches than within them, so none was aligned."]
     before, after = alignment.table[["overlap_before", "overlap_after"]].mean()
+    worst = alignment.table["overlap_before"].groupby("marker").mean().idxmin()
     source = "from the reference samples" if alignment.from_references else "without the groups"
     note = (
         f"Each marker was shifted and scaled to align {counted(len(alignment.maps.batches), 'batch')}, "
         f"{source}. Their histograms overlapped by {before:.0%} on average before, and {after:.0%} after. "
-        "Gates are on the aligned scale."
+        f"They differed most in {worst}. Gates are on the aligned scale."
     )
     if small := sorted(set(alignment.batch_of.values()) - set(alignment.maps.batches)):
         note += f" Too small to align: {joined(small)}."

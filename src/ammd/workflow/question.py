@@ -77,9 +77,7 @@ class Question(NamedTuple):
         if self.formula is not None:
             sheet, test = _with_numbers(cohort, columns_named(self.formula)), self.test or self.group
             design = {"design": sheet, "formula": self.formula, "test": test}
-            outcome = sheet[
-                [name for name in columns_named(test or self.formula) if name in sheet] or list(sheet)
-            ].iloc[:, 0]
+            outcome = sheet.get(columns_named(test or self.formula)[0])
         elif self.event is not None:
             outcome = _with_numbers(cohort, [self.duration or self.group or ""]).iloc[:, 0]
             design = {"groups": outcome, "events": cohort.column(self.event, quantity=False)}
