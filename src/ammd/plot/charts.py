@@ -70,6 +70,12 @@ def draw_heatmap(canvas: Canvas, heatmap: Heatmap) -> None:
     if heatmap.starred:
         rows, columns = np.transpose(heatmap.starred)
         axes.plot(columns, rows, "o", color=INK, markersize=4, markeredgecolor="white", markeredgewidth=0.5)
+    for row, labels in enumerate(heatmap.labels or []):
+        for column, label in enumerate(labels):
+            colour = "white" if heatmap.values[row, column] > 0.6 else INK
+            axes.annotate(
+                label, (column, row), (0, -4), textcoords="offset points", ha="center", va="top", color=colour
+            )
     axes.set_xticks(range(n_columns), [literal(name, 18) for name in heatmap.columns], rotation=90, size=8)
     axes.set_yticks(range(n_rows), [literal(name, 48, lines=2) for name in heatmap.rows], size=8)
     axes.set_title(f"{heatmap.title}\n{literal(heatmap.note, 70, lines=2)}", loc="left")

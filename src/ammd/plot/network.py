@@ -78,7 +78,7 @@ def draw_distances(canvas: Canvas, study: Study) -> None:
             interpolation="none",
             aspect="auto",
         )
-    named, names = order if count <= _MOST_NAMED_ROWS else [], short_names(study)
+    named, names = order if count <= _MOST_NAMED_ROWS else order[:0], short_names(study)
     axes.set_yticks(
         range(len(named)), [literal(names[sample], 22) for sample in named], size=min(8, 240 / count)
     )

@@ -15,6 +15,8 @@ _LEAST_TICK_GAP = 0.13  # as a share of the axis
 _MOST_LEVELS = 12  # of a category; rarer ones share a place
 _LONGEST_LEVEL = 18  # characters
 _MOST_DISTINCT = 30  # values that get a bin each
+_LONG_TAIL = 8  # medians; on a linear axis, half of the points would then lie in an eighth of it
+_MOST_TRANSFORMED = 20  # cytometry that has been transformed once already stays below this
 _GOLDEN_RATIO = 0.618034
 
 
@@ -125,8 +127,7 @@ def _linear_width(values: np.ndarray) -> float:
     if len(sizes) < 50:
         return 0
     small, median, large = np.quantile(sizes, [0.1, 0.5, 0.995])
-    # Cytometry that has been transformed once already stays below 20.
-    return float(small) if large > 20 * max(median, 1) else 0
+    return float(small) if large > max(_LONG_TAIL * median, _MOST_TRANSFORMED) else 0
 
 
 def _ticks(low: float, high: float, reading: Reading) -> tuple[list[Tick], list[float] | None]:

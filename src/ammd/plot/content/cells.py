@@ -103,7 +103,8 @@ def gate_steps(study: Study, points: Points, region: int) -> list[Step]:
     box, steps = gate.shape, []
     limits = {study.markers[column]: (low, high) for column, low, high in box.sides()}
     for start in range(0, max(1, len(limits)), 2):
-        x, y = points.pair(*list(limits)[start : start + 2], among=gate.markers)
+        own = list(limits)[start : start + 2]
+        x, y = own if len(own) == 2 else points.pair(among=[*own, *gate.markers])
         left, right = _ends(points.axis(x), *limits.get(x, (-np.inf, np.inf)))
         bottom, top = _ends(points.axis(y), *limits.get(y, (-np.inf, np.inf)))
         outline = np.array([(left, bottom), (right, bottom), (right, top), (left, top), (left, bottom)])

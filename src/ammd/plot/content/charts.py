@@ -24,6 +24,7 @@ class Heatmap:
     texts: list[list[str]]  # each value in words
     bar: Bar
     starred: list[list[int]] = field(default_factory=list)  # the row and column of each significant value
+    labels: list[list[str]] | None = None  # printed in the cells, where there is room
 
 
 def signed_scale(values: np.ndarray, top: float, colours: list[str] = DIVERGING) -> tuple[np.ndarray, Bar]:

@@ -58,7 +58,9 @@ def survival_curves(study: Study) -> list[SurvivalCurve]:
         SurvivalCurve(
             f"{name} risk",
             colour,
-            *(steps[column].to_numpy() for column in ("time", "survival", "at_risk")),
+            steps["time"].to_numpy(),
+            steps["survival"].to_numpy(),
+            steps["at_risk"].to_numpy(),
             np.flatnonzero(steps["censored"]),
         )
         for (name, steps), colour in zip(groups, palette(len(groups)), strict=True)

@@ -24,6 +24,7 @@ _LEADING_COLUMNS = 4  # in which a row's neighbours are sought; more would blur 
 _NEIGHBOURS = 40
 _CHANCE_ERRORS = 1.5  # a ratio is shrunk by this many of its standard errors
 _MOST_EFFECTS = 12
+_MOST_LABELLED = 6  # samples whose pairs have room for their sizes in print
 
 
 class Rows(NamedTuple):
@@ -94,7 +95,9 @@ def column_sizes(result: TestResult) -> Effects:
     rows = [
         Effect(
             change.column,
-            *(100 * size for size in (change.effect_size, change.effect_low, change.effect_high)),
+            100 * change.effect_size,
+            100 * change.effect_low,
+            100 * change.effect_high,
             RED if change.pvalue_adjusted <= ALPHA else GREY,
             f"{percent(change.effect_size)}, adjusted {p_equals(change.pvalue_adjusted)}",
         )
@@ -120,4 +123,6 @@ def pairs_heatmap(result: TestResult) -> Heatmap:
                 starred.append([row, column])
     names, bar = list(result.names), Bar(SIZE, [(0, "0%"), (1, percent(top))])
     note = "The share of rows that would have to change."
-    return Heatmap("How much each pair of samples differs", note, names, names, values, texts, bar, starred)
+    labels = [[text.partition(",")[0] for text in row] for row in texts] if count <= _MOST_LABELLED else None
+    title = "How much each pair of samples differs"
+    return Heatmap(title, note, names, names, values, texts, bar, starred, labels)

@@ -110,7 +110,7 @@ def sides(study: Study) -> list[Side]:
     elif len(study.levels) <= _MOST_SIDES:
         groups = _groups(labels.factor)
     else:
-        is_case = labels.groups == study.levels.index(study.case)
+        is_case = labels.factor.values == study.levels.index(study.case)
         groups = [(study.sides[1], labels.tested & ~is_case), (study.sides[0], is_case)]
     return _sides(study, groups)
 

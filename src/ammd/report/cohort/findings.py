@@ -34,12 +34,12 @@ def regions_part(study: Study, regions: pd.DataFrame, points: Points, sides: lis
     gates = []
     for number, change in zip(regions.index, findings.change_texts(regions), strict=True):
         gate, own_shares = study.gates[number], shares[number].to_numpy()
-        is_box = isinstance(gate.shape, Box)
-        note = f"Gate: {gate.shape.describe(study.marker_labels, study.units)}" if is_box else _ELLIPSOID
+        box = gate.shape if isinstance(gate.shape, Box) else None
+        note = f"Gate: {box.describe(study.marker_labels, study.units)}" if box else _ELLIPSOID
         gates.append(
             {
                 "note": note,
-                "isEllipsoid": not is_box,
+                "isEllipsoid": box is None,
                 "steps": [_step(step, points) for step in steps[number]],
                 "shares": [percent(side.mean(own_shares)) for side in sides],
                 "sampleShares": own_shares,
@@ -117,10 +117,10 @@ def _tones(table: pd.DataFrame) -> list[str]:
 
 
 def types_part(study: Study, sides: list[Side]) -> Part:
-    types, cells = study.populations, study.cells.types
-    if types is None or cells is None:
+    types, shares, cells = study.populations, study.population_shares, study.cells.types
+    if types is None or shares is None or cells is None:
         return {}
-    names, shares = [str(name) for name in types.index], study.population_shares
+    names = [str(name) for name in types.index]
     columns = [tables.text("Cell type", names), *_change_columns(types, shares, sides)]
     if "parent" in types and types["parent"].nunique() > 1:
         columns += [

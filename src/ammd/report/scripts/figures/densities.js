@@ -1,6 +1,6 @@
 // One marker at a time, in every sample of a cohort.
 
-const MOST_CURVES = 1200; // in one figure; more would slow every click
+const MOST_CURVES = 1000; // in one figure; more would slow every click
 
 const binCentre = ({ low, high }, bin, bins) =>
   Number((low + ((bin + 0.5) / bins) * (high - low)).toPrecision(6));

@@ -10,9 +10,9 @@ DESCRIBE.heatmap = (state, width, item) => {
   const given = data.heatmaps[item];
   const isCramped = (1 - NAMES_SHARE) * width - BAR_WIDTH < LEAST_CELL_WIDTH * given.columns.length;
   const heatmap = isCramped && given.rows.length < given.columns.length ? transposed(given) : given;
-  const { title, note, rows, columns, values, texts, starred, bar, chooses, choices } = heatmap;
+  const { title, note, rows, columns, values, texts, starred, labels, bar, chooses, choices } = heatmap;
 
-  const rowHeight = rows.length > 16 ? CELL_HEIGHT / 2 : CELL_HEIGHT;
+  const rowHeight = CELL_HEIGHT * (labels ? 1.6 : rows.length > 16 ? 0.5 : 1);
   const { y, left } = rowAxis(rows, NAMES_SHARE * width, rowHeight);
   const ticks = columns.map((name, place) => [place, name]);
   const across = { range: [-0.5, columns.length - 0.5], ticks, ticklen: 2, showline: false };
@@ -43,9 +43,17 @@ DESCRIBE.heatmap = (state, width, item) => {
     ...(shapes.length ? [{ name: chosenName(chooses, chosen), glyph: "□" }] : []),
     ...(starred.length ? [{ name: `adjusted p at most ${data.alpha}` }] : []),
   ];
-  const panels = [{ x, y, traces: [heat, stars], shapes }];
+  const panels = [{ x, y, traces: [heat, stars], shapes, annotations: cellLabels(heatmap) }];
   return { title, note, left, bottom, bar, key, chooses, height: rowHeight * rows.length, panels };
 };
+
+// They sit below the dots of significance.
+function cellLabels({ labels, values }) {
+  const colour = (up, at) => (values[up][at] > 0.6 ? "white" : INK);
+  return (labels ?? []).flatMap((row, y) =>
+    row.flatMap((text, x) => (text ? [{ x, y, text, yshift: -12, font: { color: colour(y, x) } }] : [])),
+  );
+}
 
 function transposed(heatmap) {
   const turn = (table) => table?.[0].map((_, at) => table.map((row) => row[at]));
