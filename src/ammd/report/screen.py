@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ammd.plot.content.charts import Heatmap, signed_scale
-from ammd.plot.content.colours import by_category
+from ammd.plot.content.colours import Colouring, by_category
 from ammd.report import tables
 from ammd.report.packing import Json, record
 from ammd.report.page import render
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ammd.wording.answer import Answer
 
 _MOST_HEATMAP_ROWS, _MOST_HEATMAP_COLUMNS = 40, 30
+_MOST_COLOURS = 8
 _DATE_TICKS = 4
 
 
@@ -51,14 +52,6 @@ def screen_report(
 
 def _samples_part(ranked: pd.DataFrame) -> Part:
     is_hit, clusters = ranked["pvalue_adjusted"] <= ALPHA, ranked["cluster"].to_numpy()
-    names = (
-        [f"hits of cluster {number + 1}" for number in range(clusters.max())]
-        if clusters.max() > 1
-        else ["hits"]
-    )
-    colouring = by_category(
-        "cluster", names, np.where(is_hit, np.maximum(clusters, 1), 0) - 1, "not significant"
-    )
     columns = [
         tables.text("Sample", ranked.index),
         tables.counts("Rows", ranked["n_rows"]),
@@ -79,9 +72,19 @@ def _samples_part(ranked: pd.DataFrame) -> Part:
     chooses, tones = {"sample": range(len(ranked))}, np.where(is_hit, "up", "").tolist()
     return {
         "choices": {"sample": {"noun": "Sample", "names": [str(name) for name in ranked.index]}},
-        "samples": {"colourings": [colouring_data(colouring)], "about": about},
+        "samples": {"colourings": [colouring_data(_by_cluster(clusters))], "about": about},
         "tables": {"samples": tables.table("Samples, strongest first", ranked, columns, chooses, tones)},
     }
+
+
+def _by_cluster(clusters: np.ndarray) -> Colouring:
+    """The hits' clusters are numbered from 1, largest first. The other samples have 0."""
+    names = [f"hits of cluster {number + 1}" for number in range(min(clusters.max(), _MOST_COLOURS))]
+    if len(names) == 1:
+        names = ["hits"]
+    elif clusters.max() > _MOST_COLOURS:
+        names[-1] = "hits of smaller clusters"
+    return by_category("cluster", names, np.minimum(clusters, _MOST_COLOURS) - 1, "not significant")
 
 
 def _scatters(ranked: pd.DataFrame) -> dict[str, Json]:

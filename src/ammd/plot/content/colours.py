@@ -9,6 +9,7 @@ import numpy as np
 
 RED, BLUE, INK, GREY, FAINT = "#c9452f", "#2b6ca8", "#1f2933", "#7b8794", "#d5d9de"
 CHANCE = "#9fb0c3"  # of what shuffled labels give
+REST = "#b9c0c8"  # of what is in no category
 PALE = "#e9ecef"  # of the points that are not chosen
 HIGHLIGHT = "#ffd400"  # of the sample that is
 
@@ -72,7 +73,7 @@ def by_category(title: str, names: Sequence[str], codes: np.ndarray, rest: str =
     colours, depths = palette(len(names)), [1] * len(names)
     if (codes < 0).any():
         codes = np.where(codes < 0, len(names), codes)
-        names, colours, depths = [*names, rest], [*colours, FAINT], [*depths, 0]
+        names, colours, depths = [*names, rest], [*colours, REST], [*depths, 0]
     return Colouring(title, codes, colours, depths, list(map(Entry, names, colours)))
 
 
@@ -82,7 +83,7 @@ def by_quantity(title: str, values: np.ndarray) -> Colouring:
     steps = np.rint((values - low) / (high - low or 1) * (len(SEQUENTIAL) - 1))
     codes = np.nan_to_num(steps, nan=len(SEQUENTIAL)).astype(int)
     bar = Bar(SEQUENTIAL, [(place, _three_digits(low + place * (high - low))) for place in (0, 0.5, 1)])
-    return Colouring(title, codes, [*SEQUENTIAL, FAINT], [1] * len(SEQUENTIAL) + [0], [], bar)
+    return Colouring(title, codes, [*SEQUENTIAL, REST], [1] * len(SEQUENTIAL) + [0], [], bar)
 
 
 def by_sign(title: str, values: np.ndarray, ends: tuple[str, str], ticks: Sequence[str]) -> Colouring:

@@ -46,7 +46,9 @@ def states_part(study: Study, points: Points) -> Part:
         [positions.get(f"{marker} in {row}", -1) for marker in heatmap.columns] for row in heatmap.rows
     ]
     return {
-        "choices": {"shift": {"noun": "State", "names": names, "menus": views}},
+        "choices": {
+            "shift": {"noun": "State", "names": names, "menus": views, "rows": states.index.to_numpy()}
+        },
         "shifts": shifts,
         "populations": [packed_bits(_members(study, population)) for population in populations],
         "heatmaps": {"states": record(heatmap) | {"chooses": "shift", "choices": choices}},

@@ -38,7 +38,7 @@ DESCRIBE.scatter = (state, width, item) => {
       ),
       ...(level ? [rule("horizontal", level)] : []),
     ],
-    annotations: nameLabels(x, y, [0, state.sample]),
+    annotations: nameLabels(x, y, [state.sample]),
   };
   return {
     title,
