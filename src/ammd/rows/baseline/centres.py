@@ -1,23 +1,17 @@
 """The baseline's own family: the standardised columns as they are, whose shift is the plainest distance."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
 from ammd.geometry.coordinates import Rows
 from ammd.jit import jit
-from ammd.rows.families.base import Pool
 from ammd.rows.scores import Score, one_by_one
 
 
 @dataclass(frozen=True, eq=False)
 class Centres:
     n_columns: int
-
-    @classmethod
-    def fit(cls, pool: Pool, rng: np.random.Generator) -> Self:
-        return cls(pool.rows.scaled.shape[1])
 
     def sums(self, rows: Rows, units: np.ndarray, n_units: int) -> np.ndarray:
         out = np.zeros((n_units, self.n_columns))

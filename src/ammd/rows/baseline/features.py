@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,12 +10,14 @@ from ammd.data.clouds import Cloud
 from ammd.data.kinds import Kind
 from ammd.geometry.whitening import inverse_spreads
 from ammd.rows.baseline.centres import Centres
+from ammd.rows.baseline.subgroups import Subgroups
 from ammd.rows.blocks import pieces_of
 from ammd.rows.feature_set import FeatureSet
 from ammd.rows.scores import ScoreSet
 
-CENTRES = "centres"
+CENTRES, _SUBGROUPS = "centres", "subgroups"
 
+_SUBGROUP_WEIGHT = 0.1  # of each of its scores, against that of all others: subgroups are common in screens
 _TABLE_VALUES = 1 << 20
 
 
@@ -36,7 +38,10 @@ class Features:
     ) -> tuple[Self, np.ndarray]:
         """Also gives the pool's own features, centred, with shape (rows, features)."""
         fitted, (size, width) = FeatureSet.fit(pool, kinds, rng), pool.shape
-        fitted = replace(fitted, families={**fitted.families, CENTRES: Centres(width)})
+        families: dict[str, Any] = {**fitted.families, CENTRES: Centres(width)}
+        if subgroups := Subgroups.fit(fitted.coordinates.place(pool)):
+            families[_SUBGROUPS] = subgroups
+        fitted = replace(fitted, families=families)
         centred = fitted.sums(pool, np.arange(size), size)
         for table in centred.values():
             table -= table.mean(axis=0)
@@ -45,6 +50,7 @@ class Features:
             table[rng.integers(size, size=len(unseen)), unseen] = 1
         blocks = {name: _like_units(table, units, unit_size) for name, table in centred.items()}
         scores = fitted.scores(blocks)
+        scores.weights[np.array(scores.families) == _SUBGROUPS] = _SUBGROUP_WEIGHT * scores.weights.sum()
         return cls(fitted, scores, np.square(scores.features(blocks)).mean(axis=0)), scores.features(centred)
 
     @property

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ammd.geometry.whitening import inverse_spreads
+from ammd.jit import jit
 from ammd.parallel import thread_map
 from ammd.rows.baseline.features import Features
 from ammd.rows.baseline.variation import RowVariation, signed_roots
@@ -21,7 +22,10 @@ _BATCHES, _BATCH = 20, 200
 _BLOCKS_PER_DRAW = 16
 _KEPT_DRAWS, _MOST_PROBES = 30, 256  # of each batch, and of each score's features, to see correlations
 _LOOSE = 0.3  # a feature whose squared correlation with a far one is less than this stays within its noise
-_TAIL_DRAWS = 160
+_SCALE_DRAWS, _TAIL_DRAWS = (
+    (160, 40),
+    12,
+)  # the largest, that set the smooth tail's scale, and that it replaces
 # The tail is a little heavier than the exponential one that theory gives, which covers the error in its
 # scale. `benchmarks/screens/level.py` shows the level that results.
 _TAIL_BEND = 0.06
@@ -69,9 +73,7 @@ class Law(NamedTuple):
             slopes=np.where(fusion.slopes > 0, np.minimum(fusion.slopes, steepest), steepest)
         )
         fused = np.sort(fusion(values)).astype(np.float32)
-        scale = max(
-            1.0, *(float(fused[-top:].mean() - fused[-top - 1]) for top in (_TAIL_DRAWS, _TAIL_DRAWS // 4))
-        )
+        scale = max(1.0, *(float(fused[-top:].mean() - fused[-top - 1]) for top in _SCALE_DRAWS))
         return cls(
             fusion, Tail(fused, _TAIL_DRAWS, scale, _TAIL_BEND), values.mean(axis=0), values.std(axis=0)
         )
@@ -125,7 +127,8 @@ def interpolate(
     """For each sample, what `read(law, samples)` gives under the laws on either side of its size."""
     places, total = np.interp(np.log(sizes), np.log(SIZES), np.arange(len(SIZES))), np.zeros(len(sizes))
     for step in range(len(SIZES)):
-        weights = 1 - np.abs(places - step)
+        # Near a step its own law is enough, so that most screens draw only one or two.
+        weights = np.clip(1.75 - 2.5 * np.abs(places - step), 0, 1)
         if len(near := np.flatnonzero(weights > 1e-9)):
             total[near] += weights[near] * read(laws[step], near)
     return total
@@ -164,12 +167,26 @@ class RowDraws(NamedTuple):
         # The draws of a batch share random blocks of rows, so their cost does not grow with their size.
         blocks = self.residuals
         if length > 1:
-            blocks = blocks[rng.permutation(total)[: length * n_blocks].reshape(length, -1)].sum(axis=0)
-        chosen = np.argpartition(rng.random((_BATCH, n_blocks), np.float32), count, axis=1)[:, :count]
+            blocks = _sum_chosen(blocks, rng.permutation(total)[: length * n_blocks].reshape(-1, length))
+        # Each random order of the blocks is cut into as many draws as it holds.
+        per_order = n_blocks // count
+        orders = rng.permuted(np.tile(np.arange(n_blocks), (-(-_BATCH // per_order), 1)), axis=1)
+        chosen = orders[:, : per_order * count].reshape(-1, count)[:_BATCH]
         size = count * length
-        gaps = blocks[chosen.T].sum(axis=0) * (total / size / (total - size))
+        gaps = _sum_chosen(blocks, np.ascontiguousarray(chosen)) * (total / size / (total - size))
         variances, (down, up) = self.rows.pooled.astype(np.float32), self.rows.jumps.astype(np.float32) / size
         return signed_roots(gaps, variances / size, variances / (total - size), np.where(gaps > 0, up, down))
+
+
+@jit
+def _sum_chosen(table: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """`table[chosen].sum(axis=1)`, without the copy."""
+    sums = np.zeros((len(chosen), table.shape[1]), table.dtype)
+    for draw in range(len(chosen)):
+        for row in chosen[draw]:
+            for column in range(table.shape[1]):
+                sums[draw, column] += table[row, column]
+    return sums
 
 
 class UnitDraws(NamedTuple):
