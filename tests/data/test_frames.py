@@ -88,6 +88,7 @@ def test_tensors_with_gradients_or_bfloat16_are_converted():
         ([True, False, True], [1, 0, 1]),
         (pd.Categorical([10, 20, 10]), [10.0, 20.0, 10.0]),
         ([1.5, 2.5, 1.5], ["1.5", "2.5", "1.5"]),
+        (pd.to_timedelta([1, 5, None], "s").as_unit("s"), pd.to_timedelta([1, 5, None], "s").as_unit("ns")),
         (["a", None, "b"], ["a ", "", "b"]),
     ],
 )
@@ -155,7 +156,10 @@ def test_methods_for_numbers_take_booleans_and_name_what_they_cannot(frame):
     ("column", "message"),
     [
         ([1.0, np.inf, 2.5], "X has an infinite value in row 1, column 'c'"),
-        (["1.5", "2.5", "oops"], "X has 'oops' in row 3 of column 'c', among numbers.$"),
+        (
+            ["1.5", "2.5", "oops"],
+            "X has 'oops' in row 3 of column 'c', among numbers. .* make the column categorical",
+        ),
         ([[1.0], [1.0, 2.0], [3.0]], "lists of several lengths in column 'c'"),
         ([1j, 2j, 3j], "real numbers"),
         (pd.date_range("2024-01-01", periods=3), "'time', which cannot be compared"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -21,15 +22,16 @@ from ammd.data.native import as_frame, as_matrix, is_frame, without_torch
 from ammd.errors import InputError
 
 if TYPE_CHECKING:
+    import pandas as pd
     import pyarrow as pa
 
-    Stored = np.ndarray | pa.Array | pa.ChunkedArray
+    Stored = np.ndarray | pa.Array | pa.ChunkedArray | pd.Series
 
 _INSPECTED_ROWS = 10_000
 
 
 class Table(NamedTuple):
-    """Numbers as NumPy holds them, and other columns as Arrow does. Lists and structs are in parts."""
+    """Numbers as NumPy holds them, text as it came, and the rest in Arrow. Lists and structs are in parts."""
 
     name: str
     stored: dict[Hashable, Stored]
@@ -56,7 +58,7 @@ class Table(NamedTuple):
 
     def kind(self, key: Hashable) -> Kind:
         values, name = self.stored[key], key if isinstance(key, str) else "unlabelled"
-        kind = kind_of(name, values[:_INSPECTED_ROWS])
+        kind = kind_of(name, _head(values))
         return kind_of(name, values) if kind == Kind.MISSING else kind
 
     def is_boolean(self, key: Hashable) -> bool:
@@ -67,7 +69,7 @@ class Table(NamedTuple):
         try:
             columns = {key: _read(key, self.stored[key], kind) for key, kind in kinds.items()}
         except InputError as error:
-            cause = str(error).split(". Correct it, or give --")[0].split(". Leave it out with --")[0]
+            cause = re.sub(r"give --kind .*", "make the column categorical", str(error))
             raise InputError(f"{self.name} has {cause}.") from None
         return TableCloud(self.name, columns, tuple(kinds) if self.named else None)
 
@@ -137,34 +139,31 @@ def _parts(key: Hashable, values: Any, name: str) -> Iterator[tuple[Hashable, St
 
     if hasattr(values, "sparse"):
         values = values.sparse.to_dense()
-    array = values.to_arrow() if hasattr(values, "to_arrow") else values
-    if hasattr(getattr(values, "array", None), "__arrow_array__"):
-        array = pa.array(values)
-    if _is_plain_text(array):
-        yield key, array  # as it is, since a copy of text would be the largest cost of a test
+    values = values.to_arrow() if hasattr(values, "to_arrow") else values
+    if _is_plain_text(arrow.as_array(_head(values))) and not isinstance(values, np.ndarray):
+        yield key, values  # as it is, so that only one column of text is ever copied at a time
         return
-    array = arrow.as_array(array)
+    array = arrow.as_array(values)
     for part, child in arrow.flatten(str(key), array, {}):
         if pa.types.is_nested(child.type):
             try:  # which refuses lists of numbers that have several lengths
                 arrow.Column(part).convert(child)
             except InputError as error:
                 raise InputError(f"{name} has {error}.") from None
+        elif pa.types.is_duration(child.type):  # in seconds, since tables store them in different units
+            child = child.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
         elif pa.types.is_floating(child.type) or pa.types.is_integer(child.type):
             child = child.to_numpy(zero_copy_only=False)
         yield key if part == str(key) else part, child
 
 
-def _is_plain_text(values: object) -> bool:
-    """Whether it is Arrow's text, and does not start with a list that was written as text."""
-    import pyarrow as pa
+def _head(values: Stored) -> Stored:
+    return getattr(values, "iloc", values)[:_INSPECTED_ROWS]
 
-    if not isinstance(values, pa.Array | pa.ChunkedArray) or values.type not in (
-        pa.string(),
-        pa.large_string(),
-    ):
-        return False
-    first = values[:_INSPECTED_ROWS].drop_null()[:1].to_pylist()
+
+def _is_plain_text(values: pa.Array) -> bool:
+    """Whether it is text, and does not start with a list that was written as text."""
+    first = values.drop_null()[:1].to_pylist() if str(values.type) == "string" else []
     return bool(first) and not first[0].startswith("[")
 
 
@@ -175,10 +174,7 @@ def _read(key: Hashable, values: Stored, kind: Kind) -> _Column:
 
     from ammd.data import arrow
 
-    column = arrow.Column(str(key), kind)
-    array = arrow.as_array(
-        values.dictionary_encode() if kind == Kind.CATEGORY and _is_plain_text(values) else values
-    )
+    column, array = arrow.Column(str(key), kind), arrow.as_array(values)
     if kind == Kind.NUMBER:
         return _Column(column.convert(arrow.as_text(array) if pa.types.is_dictionary(array.type) else array))
     if pa.types.is_nested(array.type) or pa.types.is_null(array.type):
@@ -188,6 +184,6 @@ def _read(key: Hashable, values: Stored, kind: Kind) -> _Column:
     codes = np.append(column.convert(encoded.dictionary), np.nan)
     positions = encoded.indices.cast(pa.int32()).fill_null(gap).to_numpy().astype(np.min_scalar_type(gap))
     originals = dict(zip(codes[:gap].tolist(), encoded.dictionary.to_pylist(), strict=True))
-    declared = not isinstance(values, np.ndarray) and pa.types.is_dictionary(values.type)
+    declared = pa.types.is_dictionary(array.type)
     kept = Originals({code: value for code, value in originals.items() if code in column.levels}, declared)
     return _Column(positions, codes, column.levels, kept)

@@ -42,11 +42,9 @@ def shares_of_blame(
     singles, pairs = list(further), []
     for score, energies in observed:
         assert score.columns is not None
-        freedom = score.matrices.shape[2] * n_contrasts
-        # About the energy beyond what the strongest of so many groups has by chance, and never quite 0.
-        beyond = 2 * np.logaddexp(
-            0, (energies - freedom - np.sqrt(freedom) - 2 * np.log(2 * len(energies))) / 2
-        )
+        # About the evidence beyond what the strongest column has by chance, and never quite 0.
+        evidence = _evidence(score, energies[:, None], n_contrasts)[:, 0].astype(np.float64)
+        beyond = 2 * np.logaddexp(0, evidence / 2 - 1 - np.log(2 * n_columns))
         (singles if score.columns.shape[1] == 1 else pairs).append(
             Blame(score.columns, beyond * (energies > 0))
         )

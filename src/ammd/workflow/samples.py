@@ -123,7 +123,7 @@ def compare_files(
     if sample is not None:
         left_out.pop(find_column(sample, list(left_out)) or sample, None)
     unread = [f"{name!r} ({why})" for name, why in left_out.items() if why not in _NOT_TO_COMPARE]
-    if is_check and unread and not panel.cytometry:
+    if is_check and unread and not (panel.cytometry or read.get("markers")):
         raise InputError(
             f"The check would pass over {joined(unread)}. Leave such a column out with --exclude, or name "
             "all that are to be compared with --marker."
