@@ -74,3 +74,15 @@ def test_each_cell_is_counted_at_its_nearest_reference(kernel, cells, dtype):
     np.testing.assert_allclose(
         squares[np.arange(len(cells)), found], squares.min(axis=1), rtol=1e-3, atol=1e-4
     )
+
+
+def test_on_real_cells_the_error_is_the_stated_one(shared, simulate, rng):
+    cells = np.concatenate(simulate.real("bcrxl")[0]["clouds"])[::4, :12]
+    fitted = fit_cohort_kernel(pool_cells(as_clouds([cells]), rng), Recipe(64), rng)
+    values = np.concatenate([dense.affinities(fitted.kernel, part) for part in np.array_split(cells, 40)])
+    plan, shuffles = fitted.sampling._replace(n_first=4000), [Shuffle.drawn(rng) for _ in range(30)]
+    embeddings = embed_clouds(fitted.kernel, as_clouds([cells] * 30), shuffles=shuffles, sampling=plan)[0]
+    squares = np.square(embeddings.means - values.mean(axis=0)).mean(axis=0)
+    stated = embeddings.noise.mean(axis=0) - values.var(axis=0) / len(cells)
+    assert np.median(squares / stated, axis=1) == pytest.approx([1, 1], abs=0.25)
+    assert np.median(np.sqrt(squares) / values.mean(axis=0)) < 0.05
