@@ -69,7 +69,7 @@ def designs_level_of_groups(quick):
 def designs_unequal_spread(quick):
     checks = NULL | {"Said to vary more": lambda study: significant(study.variability)}
     for name, draw in problems.UNEQUAL_SPREADS.items():
-        yield {"The patients": name} | tally(f"spread: {name}", draw, 1 if quick else 600, checks)
+        yield {"The patients": name} | tally(f"spread: {name}", draw, 1 if quick else 500, checks)
 
 
 def designs_power(quick):

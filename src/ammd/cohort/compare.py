@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from ammd.cohort.alignment import align_batches
 from ammd.cohort.cell_types import CellTypes
@@ -30,25 +31,27 @@ from ammd.kernel.devices import summing_on
 from ammd.parallel import single_threaded_blas
 from ammd.stats.permutation import check_permutations
 
+PerCloud = ArrayLike | Mapping[Any, object]  # a value for each cloud, in order or by name
+
 MAX_CONTRASTS_DRAWN = 500_000  # the permutations, times one less than the groups
 
 
 @single_threaded_blas()
 def compare_groups(
     clouds: Any,
-    groups: Any = None,
-    subjects: Any = None,
-    batches: Any = None,
+    groups: PerCloud | None = None,
+    subjects: PerCloud | None = None,
+    batches: PerCloud | None = None,
     covariates: Any = None,
     *,
     case: Any = None,
-    events: Any = None,
+    events: PerCloud | None = None,
     design: pd.DataFrame | None = None,
     formula: str | None = None,
     test: str | None = None,
-    subset: Any = None,
+    subset: PerCloud | None = None,
     align: bool = True,
-    reference_samples: Any = None,
+    reference_samples: PerCloud | None = None,
     kinds: Mapping[str, str] | None = None,
     cell_types: Sequence[Any] | Mapping[Any, Any] | None = None,
     marker_classes: Mapping[str, str] | None = None,
@@ -66,7 +69,7 @@ def compare_groups(
     """Test whether groups of clouds differ, and find where.
 
     The null hypothesis is that the distribution of a subject's cells does not depend on its group. Subjects
-    are permuted, never cells. The p-value is exact unless something is regressed out.
+    are permuted, never cells. `test.exact` says whether the p-value is exact.
 
     Parameters
     ----------
@@ -128,13 +131,12 @@ def compare_groups(
     names = [cloud.name for cloud in wrapped]
     named = keyed or names != [f"cloud {index}" for index in range(len(names))]
     reader = Reader(names, named, kinds or {})
-    if reference_samples is not None:
-        if batches is None:
-            raise InputError("Reference samples align batches, but no batches were given.")
-        reference_samples = reader.mask("reference_samples", reference_samples)
-    subset = None if subset is None else reader.mask("subset", subset)
-    if reference_samples is not None and (groups is not None or formula is not None):
-        subset = ~reference_samples if subset is None else subset & ~reference_samples
+    chosen = None if subset is None else reader.mask("subset", subset)
+    aliquots = None if reference_samples is None else reader.mask("reference_samples", reference_samples)
+    if aliquots is not None and batches is None:
+        raise InputError("Reference samples align batches, but no batches were given.")
+    if aliquots is not None and (groups is not None or formula is not None):
+        chosen = ~aliquots if chosen is None else chosen & ~aliquots
     labels = read_design(
         reader,
         design,
@@ -145,7 +147,7 @@ def compare_groups(
         batches=batches,
         covariates=covariates,
         events=events,
-        subset=subset,
+        subset=chosen,
         case=case,
     )
     _refuse_long_run(labels, n_permutations)
@@ -167,7 +169,7 @@ def compare_groups(
         refuse_twins(list(compress(wrapped, labels.tested)), labels.subjects[labels.tested])
     alignment = None
     if align and labels.batches is not None and mapping is None:
-        wrapped, alignment = align_batches(wrapped, labels.table["batch"], reference_samples, progress)
+        wrapped, alignment = align_batches(wrapped, labels.table["batch"], aliquots, progress)
     subsampler = Subsampler(wrapped, counts, laid_out, position, n_permutations, panel, marker_classes, types)
     embedded = embed_cohort(
         wrapped,

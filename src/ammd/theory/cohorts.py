@@ -76,7 +76,7 @@ def plan_subjects(study: Study, *, power: float = 0.8, alpha: float = ALPHA, rng
         def excess(root: float) -> float:
             return stats.ncf.sf(observed, *freedoms, root**2) - chance
 
-        return crossing(excess, 0, _MOST_NONCENTRALITY**0.5, 20) ** 2 * (excess(1e-3) < 0)
+        return crossing(excess, 0, _MOST_NONCENTRALITY**0.5, 20) ** 2 if excess(1e-3) < 0 else 0.0
 
     strengths = np.array([noncentrality(chance) for chance in TAILS]) / size
     plan = Plan(power, alpha, "subjects in all", size, study.pvalue, curve, strengths)
@@ -109,7 +109,7 @@ class _Cohort:
     def rejects(self, n_subjects: int, alpha: float) -> bool:
         """The test itself, on so many of the subjects, taken evenly from the groups and strata."""
         design, firsts = self.design, np.unique(self.subjects, return_index=True)[1]
-        kinds = np.array([design.strata, self.design.codes])[:, firsts] * ~self.design.within_subject[firsts]
+        kinds = np.where(design.within_subject, 0, [design.strata, design.codes])[:, firsts]
         ordered = np.lexsort([self.rng.random(len(firsts)), *kinds])
         places = (np.arange(n_subjects) + self.rng.random()) * len(ordered) / n_subjects
         part = design.subset(np.isin(self.subjects, ordered[places.astype(int)]))

@@ -93,7 +93,7 @@ def region_warnings(study: Study, suspects: Mapping[int, str]) -> list[str]:
         for number in numbers[:2]
     ]
     if rest := numbers[2:]:
-        found.append(f"So may region{'s' * (len(rest) > 1)} {joined(rest)}.")
+        found.append(f"So may {'regions' if len(rest) > 1 else 'region'} {joined(rest)}.")
     if found:
         found[-1] += " A filter on that channel (--keep) leaves such events out."
     return found
