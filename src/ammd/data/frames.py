@@ -176,10 +176,10 @@ def at_one_precision(clouds: Sequence[Cloud]) -> list[Cloud]:
         return list(clouds)
     coarse = np.array([[key in cloud.float32_columns for key in cloud.column_keys] for cloud in clouds])
     finer = coarse.any(axis=0) & ~coarse & (np.array(clouds[0].kinds) == Kind.NUMBER)
-    return [_Rounded(cloud, own) if own.any() else cloud for cloud, own in zip(clouds, finer, strict=True)]
+    return [Rounded(cloud, own) if own.any() else cloud for cloud, own in zip(clouds, finer, strict=True)]
 
 
-class _Rounded(Recoded):
+class Rounded(Recoded):
     def __init__(self, source: Cloud, chosen: np.ndarray) -> None:
         super().__init__(source)
         self.chosen = chosen

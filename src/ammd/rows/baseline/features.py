@@ -10,6 +10,7 @@ from ammd.data.clouds import Cloud
 from ammd.data.kinds import Kind
 from ammd.geometry.whitening import inverse_spreads
 from ammd.rows.baseline.centres import Centres
+from ammd.rows.baseline.rounding import Rounding
 from ammd.rows.baseline.subgroups import Subgroups
 from ammd.rows.blocks import pieces_of
 from ammd.rows.feature_set import FeatureSet
@@ -38,10 +39,12 @@ class Features:
     ) -> tuple[Self, np.ndarray]:
         """Also gives the pool's own features, centred, with shape (rows, features)."""
         fitted, (size, width) = FeatureSet.fit(pool, kinds, rng), pool.shape
-        families: dict[str, Any] = {**fitted.families, CENTRES: Centres(width)}
-        if subgroups := Subgroups.fit(fitted.coordinates.place(pool)):
-            families[_SUBGROUPS] = subgroups
-        fitted = replace(fitted, families=families)
+        extra: dict[str, Any] = {
+            CENTRES: Centres(width),
+            _SUBGROUPS: Subgroups.fit(fitted.coordinates.place(pool)),
+            "rounding": Rounding.fit(fitted.coordinates),
+        }
+        fitted = replace(fitted, families=fitted.families | {name: own for name, own in extra.items() if own})
         centred = fitted.sums(pool, np.arange(size), size)
         for table in centred.values():
             table -= table.mean(axis=0)

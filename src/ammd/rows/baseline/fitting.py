@@ -1,12 +1,16 @@
 """Fitting a baseline. Rows that shaped the features are not like new ones, so the null uses others."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ammd.data.clouds import Cloud
 from ammd.data.copies import Without
+from ammd.data.frames import Rounded
+from ammd.data.kinds import Kind
 from ammd.errors import InputError
+from ammd.geometry.scaling import central_range
 from ammd.parallel import single_threaded_blas
 from ammd.rows.baseline.features import Features
 from ammd.rows.baseline.labels import Labels
@@ -26,12 +30,14 @@ _MEASURED_ROWS, _MEASURED_VALUES = 100_000, 1 << 23  # whose features are worked
 _FEWEST_MEASURED = 200  # of a stratum
 _DRAWN_ROWS = 4096  # from which null samples are drawn
 _ENOUGH_POOL = 1000
+_MOST_OFFSET = 1000  # spreads from zero, beyond which single precision would tie values that differ
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
     """All that is needed to judge a sample."""
 
+    single: np.ndarray  # (columns,): whether its values are rounded to single precision
     features: Features
     by_rows: RowNull
     by_units: UnitNull | None
@@ -57,6 +63,9 @@ def fit(cloud: Cloud, by_unit: Labels | None, by_stratum: Labels | None, rng: np
         spent = np.flatnonzero(_units_to_fit(units, strata)[units])
         pooled = rng.choice(spent, min(len(spent), pool_size([cloud])), replace=False)
     pool = cloud.take(pooled)
+    single = _fit_single_precision(pool, cloud.kinds)
+    cloud = Rounded(cloud, single)
+    pool = cloud.recode(pool, pooled)
     features, pool_features = Features.fit(pool, cloud.kinds, units[pooled], np.bincount(units).mean(), rng)
 
     held_out, strata = Without(cloud, spent), np.delete(strata, spent)
@@ -79,7 +88,8 @@ def fit(cloud: Cloud, by_unit: Labels | None, by_stratum: Labels | None, rng: np
 
     place = features.fitted.coordinates.place
     sizer = Sizer.fit(Views.fit(place(pool), cloud.kinds, rng), place(points), strata)
-    return Fitted(features, by_rows, by_units, Limits.fit(features, draws.residuals, variation), sizer)
+    limits = Limits.fit(features, draws.residuals, variation, has_units=by_units is not None)
+    return Fitted(single, features, by_rows, by_units, limits, sizer)
 
 
 def _check_sizes(cloud: Cloud, units: Labels | None, strata: Labels | None) -> None:
@@ -98,6 +108,14 @@ def _check_sizes(cloud: Cloud, units: Labels | None, strata: Labels | None) -> N
             f"Each stratum needs at least {FEWEST_ROWS} rows in the baseline, and "
             f"{strata.names[counts.argmin()]!r} has {counts.min()}."
         )
+
+
+def _fit_single_precision(pool: np.ndarray, kinds: Sequence[Kind]) -> np.ndarray:
+    """The columns that lose nothing by it. Later files may be stored so, and their ties must still tie."""
+    centre, low, high = central_range(pool, 0.1)
+    spans = np.where(high > low, high - low, np.where(centre == 0, 1, np.abs(centre)))
+    in_range = (spans > 1e-20) & (spans < 1e20) & (np.abs(centre) / _MOST_OFFSET < spans)
+    return in_range & (np.array(kinds) == Kind.NUMBER)
 
 
 def _rows_to_fit(strata: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ammd.data.clouds import Cloud
+from ammd.data.clouds import ArrayCloud, Cloud
+from ammd.data.frames import Rounded
 from ammd.parallel import single_threaded_blas, thread_count, thread_map
 from ammd.rows.baseline.fitting import Fitted
 from ammd.rows.baseline.laws import interpolate, nearest, surprises
@@ -105,17 +106,24 @@ def _batches(samples: Iterable[Sample]) -> Iterator[list[Sample]]:
 
 def _judge_batch(fitted: Fitted, batch: Sequence[Sample]) -> Verdicts:
     features, variation = fitted.features, fitted.by_rows.variation
-    counts, clouds = np.array([sample.counts for sample in batch]), [sample.cloud for sample in batch]
-    summary = Summary(features.totals(clouds) / counts.sum(axis=1, keepdims=True), counts)
+    counts = np.array([sample.counts for sample in batch])
+    clouds = [Rounded(sample.cloud, fitted.single) for sample in batch]
     rows = [_some_rows(cloud) for cloud in clouds]
-    pvalues, deviates = _test(fitted, summary)
+    # A sample whose rows are all at hand is not read again.
+    whole = [
+        ArrayCloud.like(cloud, own) if len(own) == cloud.n_rows else cloud
+        for cloud, own in zip(clouds, rows, strict=True)
+    ]
+    summary = Summary(features.totals(whole) / counts.sum(axis=1, keepdims=True), counts)
+    (pvalues, deviates), checked = _test(fitted, summary), Summary(summary.means.copy(), counts)
     if len(small := np.flatnonzero(pvalues <= _CHECKED)):
         limited = _limited(fitted, [rows[index] for index in small], summary.mixes[small])
-        pvalues[small] = np.maximum(pvalues[small], _test(fitted, limited)[0])
+        cautious, deviates[small] = _test(fitted, limited)
+        pvalues[small], checked.means[small] = np.maximum(pvalues[small], cautious), limited.means
     centres = features.scores.positions[features.centres].ravel()
     return Verdicts(
         summary.sizes,
-        fitted.by_rows.distances(features, summary),
+        fitted.by_rows.distances(features, summary, checked),
         pvalues,
         fitted.sizer.sizes(features.fitted.coordinates, rows, summary.mixes),
         deviates.astype(np.float32),

@@ -18,16 +18,19 @@ from ammd.rows.baseline.variation import RowVariation
 
 @dataclass(frozen=True, eq=False)
 class Limits:
-    reaches: np.ndarray  # (2, features): the farthest that a row lies below and above its stratum's mean
+    reaches: np.ndarray  # (2, features): the farthest that a row may lie below and above its sample's centre
     lengths: np.ndarray  # (scores,): the greatest squared length of a row's features, each over its reach
 
     @classmethod
-    def fit(cls, features: Features, residuals: np.ndarray, rows: RowVariation) -> Self:
+    def fit(cls, features: Features, residuals: np.ndarray, rows: RowVariation, *, has_units: bool) -> Self:
         """From the held-out rows' features, less their strata's means."""
         seen = np.array([-residuals.min(axis=0), residuals.max(axis=0)])
         reaches = np.maximum(seen, np.maximum(rows.jumps, np.sqrt(rows.pooled))).astype(np.float32)
         squares = np.square(residuals / reaches.max(axis=0))
         lengths = np.add.reduceat(squares, _bounds(features)[:-1], axis=1).max(axis=0)
+        reaches += np.ptp(rows.means, axis=0)  # a sample's centre lies among those of its strata
+        if has_units:  # whose centres may lie anywhere in the range
+            reaches[:] = reaches.sum(axis=0)
         return cls(reaches, np.maximum(lengths, 1))
 
     def means(self, features: Features, samples: Sequence[np.ndarray], centres: np.ndarray) -> np.ndarray:

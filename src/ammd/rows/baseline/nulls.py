@@ -48,12 +48,14 @@ class RowNull:
         ]
         return np.exp(-np.minimum(surprises(self.laws, samples.sizes, values), floors)), deviates
 
-    def distances(self, features: Features, samples: Summary) -> np.ndarray:
+    def distances(self, features: Features, samples: Summary, limited: Summary) -> np.ndarray:
         """The length of the shift of the standardised columns, less its noise.
 
-        Where the other scores show more than that, it is the length of a shift that would be as plain.
+        Where the other scores show more than that, it is the length of a shift that would be as plain. They
+        are read from the `limited` means, lest one strange row make a sample far.
         """
-        values, centres = features.measure(self.variation.deviates(samples)), features.centres
+        values, centres = features.measure(self.variation.deviates(limited)), features.centres
+        shifts = features.measure(self.variation.deviates(samples))[:, centres]
 
         def energy(law: Law, near: np.ndarray) -> np.ndarray:
             spread = max(law.spreads[centres], 1)
@@ -62,7 +64,7 @@ class RowNull:
             other = np.where(
                 beyond > 0, _ENERGY_PER_EVIDENCE * beyond + spread * np.minimum(beyond, 2), -np.inf
             )
-            excess = np.maximum(values[near, centres] - law.means[centres], other)
+            excess = np.maximum(shifts[near] - law.means[centres], other)
             # A rounded floor keeps the order of samples that are nearer than chance usually puts them.
             return _FLOOR_WIDTH * spread * np.logaddexp(0, excess / (_FLOOR_WIDTH * spread))
 

@@ -10,6 +10,7 @@ from ammd.data.frames import BOOLEANS, Layout
 from ammd.data.state import Classes, allowed_classes, from_state, to_state
 from ammd.rows.baseline.centres import Centres
 from ammd.rows.baseline.fitting import Fitted
+from ammd.rows.baseline.rounding import Rounding
 from ammd.rows.baseline.subgroups import Subgroups
 from ammd.rows.families import FAMILIES
 
@@ -45,4 +46,4 @@ class Stored:
 
 
 def _classes() -> Classes:
-    return allowed_classes([Stored, Centres, Subgroups, *FAMILIES.values()])
+    return allowed_classes([Stored, Centres, Rounding, Subgroups, *FAMILIES.values()])
