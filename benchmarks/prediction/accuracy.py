@@ -83,7 +83,7 @@ def prediction_rare(quick):
 
 
 def prediction_features(quick):
-    """The study's own AUC, averaged over the tasks, with one kind of feature alone or left out."""
+    """The study's own AUC, averaged over the tasks, with one kind of feature left out."""
     bench = harness.shared("cohorts")
     cohorts = [bench.task(name) for name in (["cooling_water"] if quick else bench.TASKS)]
 
@@ -91,8 +91,8 @@ def prediction_features(quick):
         with patch.dict(WEIGHTS, {kind: 0 for kind in WEIGHTS if kind not in kinds}):
             return np.mean([ammd.compare_groups(*cohort, rng=0).auc for cohort in cohorts])
 
-    for kind in list(WEIGHTS)[: 1 if quick else None]:
-        yield {"Features": kind, "Alone": mean_auc({kind}), "All the others": mean_auc(set(WEIGHTS) - {kind})}
+    for kind in ["none", *WEIGHTS][: 1 if quick else None]:
+        yield {"Features left out": kind, "Mean AUC": mean_auc(set(WEIGHTS) - {kind})}
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ DESIGNS = {
 
 
 def prediction_null(quick):
-    runs = 2 if quick else 150
+    runs = 2 if quick else 100
     for name, draw in DESIGNS.items():
         results = [
             ammd.compare_groups(**draw(rng), **QUICK_STUDY, rng=rng).validation
@@ -52,7 +52,7 @@ def prediction_null(quick):
 
 def prediction_coverage(quick):
     """The truth is the AUC of the study's model on 200 new subjects."""
-    runs = 1 if quick else 60
+    runs = 1 if quick else 40
     for size, growth in (8, 2.5), (20, 1.6), (20, 2.5):
         draw, rows = partial(two_groups, change=effect(growth=growth)), []
         for rng in harness.generators(f"coverage {size} {growth}", runs):

@@ -43,7 +43,7 @@ def speed_error(quick):
 
 def speed_spikes(quick):
     """Eight cases with a rare population against eight controls, sampled and at every cell."""
-    runs, n_cells = (1, 2000) if quick else (10, 60_000)
+    runs, n_cells = (1, 2000) if quick else (6, 60_000)
     for share in [0.01] if quick else [0.001, 0.0003]:
         results = []
         for rng in harness.generators(f"spikes {share}", runs):

@@ -57,7 +57,9 @@ def test_the_matched_means_are_those_of_a_cloud_with_no_other_cells(
     ranks = rng.permutation(len(cells))
 
     def estimate(kept, n_chunks):
-        total = sampling.estimator(kernel, compiled.unit_sums, kept.sum(), n_matched, sampling.Sampling(400, 9.0))
+        total = sampling.estimator(
+            kernel, compiled.unit_sums, kept.sum(), n_matched, sampling.Sampling(400, 9.0)
+        )
         for rows in np.array_split(np.flatnonzero(kept), n_chunks):
             total.add(cells[rows], ranks[rows])
         return total.result()

@@ -23,7 +23,7 @@ from ammd.kernel.devices import UnitSums
 
 # A cohort's first cells get about half a second of arithmetic: more samples need less precision in each.
 # benchmarks/speed/accuracy.py measures what that loses.
-_MULTIPLICATIONS = 4e10
+_MULTIPLICATIONS = 3e10
 _MULTIPLICATIONS_PER_BAND = 50  # for each reference: what its exponential costs
 _FIRST_CELLS = 4000, 16_000  # of one cloud, at least and at most
 _FIRST_CELLS_PER_QUOTA = 200
