@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 
@@ -55,3 +56,11 @@ def test_bad_input(run, arguments, message):
     result = run("power", *arguments)
     assert (result.status, result.out) == (2, "")
     assert message in result.err
+
+
+def test_a_pilot_may_have_categories_and_gaps(run, rng):
+    for name, shares in ("a", [0.5, 0.4, 0.1]), ("b", [0.3, 0.6, 0.1]):
+        plans = rng.choice(["basic", "gold", None], 500, p=shares)
+        pd.DataFrame({"plan": plans, "visits": rng.normal(size=500)}).to_csv(f"{name}.csv", index=False)
+    # A test of that one share alone would need 93 rows.
+    assert 93 < json.loads(run("power", "a.csv", "b.csv", "--json").out)["n"] < 600

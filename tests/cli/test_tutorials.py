@@ -35,5 +35,5 @@ def test_drift(run):
     exec(blocks("drift.md", "python")[0], {})
     [checked] = run_commands(run, "drift.md")
     assert checked.status == 1
-    assert set(json.loads(checked.out)["top_columns"][:2]) == {"age", "income"}
+    assert set(json.loads(checked.out)["top_columns"][:2]) == {"age", "plan"}
     assert Path("drift.html").exists()

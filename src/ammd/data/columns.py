@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-    Stored = np.ndarray | pa.Array | pa.ChunkedArray | pd.Series
+    Stored: TypeAlias = np.ndarray | pa.Array | pa.ChunkedArray | pd.Series
 
 _INSPECTED_ROWS = 10_000
 
@@ -40,6 +40,7 @@ class Table(NamedTuple):
     @classmethod
     def of(cls, sample: Any, name: str) -> Table | None:
         """None for anything that is not a frame and holds no text."""
+        columns: dict[Any, Any] | None
         if is_frame(sample):
             if (matrix := as_matrix(sample)) is not None:
                 check_not_empty(name, *matrix.shape)
@@ -158,7 +159,7 @@ def _parts(key: Hashable, values: Any, name: str) -> Iterator[tuple[Hashable, St
 
 
 def _head(values: Stored) -> Stored:
-    return getattr(values, "iloc", values)[:_INSPECTED_ROWS]
+    return (values.iloc if hasattr(values, "iloc") else values)[:_INSPECTED_ROWS]
 
 
 def _is_plain_text(values: pa.Array) -> bool:

@@ -96,7 +96,7 @@ class Layout:
             values = table.stored[key]
             is_flag = isinstance(values, np.ndarray) and np.isin(values[~np.isnan(values)], (0, 1)).all()
             if is_flag and set(levels.values()) <= set(BOOLEANS):
-                table.stored[key] = np.where(np.isnan(values), None, values == 1)
+                table.stored[key] = np.where(np.isnan(values), "", (values == 1).astype(str)).astype(object)
         return table.cloud(dict(zip(self.column_keys, self.kinds, strict=True)))
 
     def restore(self, rows: np.ndarray) -> Any:

@@ -39,12 +39,14 @@ def shares_of_blame(
     A link's evidence goes mostly to whichever of its two columns has more against it otherwise. So one
     broken column takes the blame for all its links, and its partners take little.
     """
-    singles, pairs = list(further), []
+    singles, pairs = list(further), list[Blame]()
     for score, energies in observed:
         assert score.columns is not None
         # About the evidence beyond what the strongest column has by chance, and never quite 0.
         evidence = _evidence(score, energies[:, None], n_contrasts)[:, 0].astype(np.float64)
         beyond = 2 * np.logaddexp(0, evidence / 2 - 1 - np.log(2 * n_columns))
+        if score.change == LINK and score.columns.shape[1] == 1:
+            beyond *= (beyond / beyond.max()) ** 2  # a broken column's partners show a part of its evidence
         (singles if score.columns.shape[1] == 1 else pairs).append(
             Blame(score.columns, beyond * (energies > 0))
         )
