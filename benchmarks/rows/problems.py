@@ -202,6 +202,12 @@ def rare_wide(rng, n, effect):
     return x, y
 
 
+def many_correlations(rng, n, effect):
+    """Every correlation changes a little."""
+    x, y = rng.standard_normal((2, n, 10))
+    return x, y @ (np.eye(10) + effect * rng.standard_normal((10, 10)) * (1 - np.eye(10)))
+
+
 def _from_table(rng, n, effect, rows, special):
     """X from the ordinary rows; in Y a share `effect` of them gives way to the special ones."""
     count, ordinary = rng.binomial(n, effect), rng.permutation(np.flatnonzero(~special))
@@ -259,6 +265,7 @@ MORE_PROBLEMS = {
         (higgs, 100, 1.0),
         (higgs_angles, 1500, 1.0),
         (mnist, 200, 0.15),
+        (many_correlations, 200, 0.075),
     ]
 }
 

@@ -17,6 +17,8 @@ from ammd.rows.settings import CLASSICAL, Settings
 from ammd.stats.fusion import Fusion
 from ammd.stats.permutation import Relabellings, pvalue
 
+_NO_EVIDENCE = -1e9
+
 
 @dataclass(frozen=True, eq=False)
 class BlockSums:
@@ -71,7 +73,8 @@ class Fused(NamedTuple):
             own.sum() if score.chance is None else score.log_odds(own, self.sums.n_contrasts).max()
             for score, own in zip(self.sums.scores.scores, self.sums.observed(), strict=True)
         ]
-        return self.fusion.evidence(np.array(alone))
+        # A score that never varies says nothing, whatever its weight.
+        return np.where(self.fusion.slopes > 0, self.fusion.evidence(np.array(alone)), _NO_EVIDENCE)
 
 
 class Outcome(NamedTuple):
