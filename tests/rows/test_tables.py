@@ -135,6 +135,18 @@ def test_printed_figures_can_be_counted_again(rng):
     ]
 
 
+def test_a_gross_change_neither_hides_a_broken_link_nor_spreads_its_blame(rng):
+    x, y = (people(rng, 3000) for _ in range(2))
+    for rows in x, y:
+        rows[["twin", "cousin"]] = rows[["score"]].to_numpy() + rng.normal(0, [0.1, 0.3], (3000, 2))
+    result = ammd.two_sample_test(
+        x, y.assign(score=60 * y.score + 500, title=shuffled(y.title, rng, 0.2)), rng=0
+    )
+    first, second = result.leading_changes()
+    assert (first.column, first.change) == ("score", "centre")
+    assert {second.column, second.change.removeprefix("link with ")} == {"sex", "title"}
+
+
 def test_like_samples_get_no_rule_and_no_blame(rng):
     result = ammd.two_sample_test(people(rng), people(rng), rng=0)
     assert (result.rules, result.leading_changes(), result.effect_interval[0]) == ((), (), 0)
@@ -153,6 +165,9 @@ def test_k_samples_give_each_pair_s_size_and_columns(rng):
     result = ammd.k_sample_test({"a": a, "b": b.assign(score=b.score + 1), "c": c.assign(job="a")}, rng=0)
     assert [pair.top_columns[0] for pair in result.pairs[:2]] == ["score", "job"]
     assert [pair.effect_size for pair in result.pairs[:2]] == pytest.approx([0.383, 0.875], abs=0.07)
+    assert {each.column: each.effect_size for each in result.changes}["score"] == pytest.approx(
+        0.383, abs=0.07
+    )
     assert result.effect_size == max(pair.effect_size for pair in result.pairs)
 
 

@@ -109,7 +109,7 @@ class _Network:
 
         like = next(self.module.parameters(), torch.empty(0))
         with torch.no_grad():
-            return self.module(torch.tensor(np.asarray(rows)).to(like)).cpu().double().numpy()
+            return self.module(torch.tensor(np.asarray(rows, np.float64)).to(like)).cpu().double().numpy()
 
 
 def _output_names(function: Any, count: int) -> Columns:

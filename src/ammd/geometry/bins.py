@@ -8,6 +8,13 @@ from ammd.jit import jit
 _BETWEEN = 0.37
 
 
+def mid_ranks(values: np.ndarray) -> np.ndarray:
+    """Ranks between 0 and 1. Equal values share the middle of theirs, and gaps have 0.5."""
+    gaps = np.isnan(values)
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.where(gaps, 0.5, (np.cumsum(counts) - counts / 2)[places] / max(np.count_nonzero(~gaps), 1))
+
+
 def quantile_edges(ordered: np.ndarray, n_bins: int) -> np.ndarray:
     """(columns, n_bins - 1) float32, from (columns, n) sorted values. Equal values share a bin."""
     ranks = np.maximum(np.arange(1, n_bins) * ordered.shape[1] // n_bins, 1)

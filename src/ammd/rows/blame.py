@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ammd.geometry.bins import mid_ranks
 from ammd.rows.pipeline import BlockSums
 from ammd.rows.scores import TIE_TOLERANCE, Score
 from ammd.stats.importance import Blame, column_shares
@@ -14,17 +15,17 @@ from ammd.words import ALPHA
 LINK = "link"
 _MOST_RELABELLINGS, _MOST_ENERGIES = 10_000, 20_000_000
 _ROUNDS = 3
-_PREFERENCES = {
-    "gaps": 1.25,
-    "repeats": 1.25,
-}  # of two changes that explain a column alike, the more specific
+# Of changes that explain a column about equally well, the plainer or more specific is named.
+_PREFERENCES = {"centre": 3, "gaps": 3.5, "repeats": 1.25}
+_GROSS = 0.5  # the energy for each row at which a change is so large that all its kinds count alike
+_PLAIN_DEVIATIONS = 4
 
 
 class Verdict(NamedTuple):
     """What changed in one column: a score's `change`, or "" if nothing is significant."""
 
     change: str
-    partner: int | None  # the other column of a link, if one stands out
+    partner: int | None  # the other column of a link
     pvalue_adjusted: float
 
 
@@ -64,18 +65,18 @@ def _parted(blame: Blame, shares: np.ndarray) -> Blame:
 
 
 def judge_columns(
-    sums: BlockSums, relabellings: Relabellings, n_columns: int
+    sums: BlockSums, relabellings: Relabellings, samples: Sequence[np.ndarray]
 ) -> tuple[np.ndarray, list[Verdict]]:
     """Each column's p-value for a change of its own, and its verdict. All are adjusted as one family.
 
     A link is not held against a column whose partner has itself changed.
     """
+    n_columns = samples[0].shape[1]
 
     def strongest(orders: np.ndarray) -> np.ndarray:
         table = np.zeros((2, n_columns, len(orders)), np.float32)
-        for score, energies in zip(
-            sums.scores.scores, sums.scores.by_group(sums.energies(orders)), strict=True
-        ):
+        by_group = sums.scores.by_group(sums.energies(orders))
+        for score, energies in zip(sums.scores.scores, by_group, strict=True):
             if score.columns is not None:
                 evidence = _evidence(score, energies, sums.n_contrasts)
                 for columns in score.columns.T:
@@ -84,35 +85,73 @@ def judge_columns(
 
     most = np.clip(_MOST_ENERGIES // (2 * n_columns), 1000, _MOST_RELABELLINGS)
     table = relabellings.at_most(most).evaluate(strongest)
+    # Under the true labels some evidence is set aside, which can only make the p-values larger.
+    table[0, n_columns:], partners = _clearest_links(sums, samples)
     own, linked = adjusted_pvalues(table, tolerance=TIE_TOLERANCE).reshape(2, -1)
-    changes, partners = _strongest_changes(sums, n_columns)
     verdicts = []
-    for column, partner in enumerate(partners):
+    for column, (change, partner) in enumerate(
+        zip(_clearest_changes(sums, n_columns), partners, strict=True)
+    ):
         if own[column] <= ALPHA:
-            verdicts.append(Verdict(changes[column], None, float(own[column])))
-        elif linked[column] <= ALPHA and (partner is None or own[partner] > ALPHA):
+            verdicts.append(Verdict(change, None, float(own[column])))
+        elif linked[column] <= ALPHA and partner is not None and own[partner] > ALPHA:
             verdicts.append(Verdict(LINK, partner, float(linked[column])))
         else:
             verdicts.append(Verdict("", None, float(own[column])))
     return own, verdicts
 
 
-def _strongest_changes(sums: BlockSums, n_columns: int) -> tuple[list[str], list[int | None]]:
-    """For each column, the clearest kind of change in itself, and the partner in its clearest link."""
-    changes, partners = [""] * n_columns, list[int | None]([None] * n_columns)
-    own, linked = np.zeros((2, n_columns))
+def _clearest_changes(sums: BlockSums, n_columns: int) -> list[str]:
+    """For each column, the kind of change that best describes it."""
+    changes, best = [""] * n_columns, np.zeros(n_columns)
     for score, energies in observed_energies(sums):
         assert score.columns is not None
-        evidence = _evidence(score, energies[:, None], sums.n_contrasts)[:, 0]
-        evidence *= _PREFERENCES.get(score.change, 1)
+        if score.change != LINK:
+            evidence = _evidence(score, energies[:, None], sums.n_contrasts)[:, 0]
+            claims = np.minimum(evidence, _GROSS * sums.blocks.rows.sum()) * _PREFERENCES.get(score.change, 1)
+            for column, claim in zip(score.columns[:, 0], claims, strict=True):
+                if claim > best[column]:
+                    best[column], changes[column] = claim, score.change
+    return changes
+
+
+def _clearest_links(sums: BlockSums, samples: Sequence[np.ndarray]) -> tuple[np.ndarray, list[int | None]]:
+    """For each column, the evidence that its links changed, and its partner in the clearest of them."""
+    n_columns = samples[0].shape[1]
+    paired, together, partners = (
+        np.zeros(n_columns),
+        np.zeros(n_columns),
+        list[int | None]([None] * n_columns),
+    )
+    for score, energies in zip(sums.scores.scores, sums.observed(), strict=True):
+        if score.change != LINK or score.columns is None:
+            continue
+        evidence = _evidence(score, energies, sums.n_contrasts)[:, 0]
+        if score.columns.shape[1] == 1:
+            np.maximum.at(together, score.columns[:, 0], evidence)
+            continue
+        if score.matrices.shape[1] > 1:  # whitened together, so that one change shows in other pairs too
+            evidence = evidence * _correlations_differ(samples, score.columns)
         for columns, strength in zip(score.columns.tolist(), evidence, strict=True):
-            if score.change != LINK and strength > own[columns[0]]:
-                own[columns[0]], changes[columns[0]] = strength, score.change
-            elif len(set(columns)) == 2:
-                for column, partner in columns, columns[::-1]:
-                    if strength > linked[column]:
-                        linked[column], partners[column] = strength, partner
-    return changes, partners
+            for column, partner in columns, columns[::-1]:
+                if strength > paired[column]:
+                    paired[column], partners[column] = strength, partner
+    return np.maximum(paired, together), partners
+
+
+def _correlations_differ(samples: Sequence[np.ndarray], pairs: np.ndarray) -> np.ndarray:
+    """Whether each pair's rank correlation varies among the samples by more than chance usually gives."""
+    columns, among = np.unique(pairs, return_inverse=True)
+    first, second = among.reshape(pairs.shape).T
+    values, weights = [], np.array([max(len(rows) - 3, 1) for rows in samples])
+    for rows in samples:
+        ranks = np.array([mid_ranks(rows[:, column]) for column in columns]) - 0.5
+        ranks /= np.linalg.norm(ranks, axis=1, keepdims=True) + 1e-12
+        values.append(np.arctanh(np.clip((ranks @ ranks.T)[first, second], -0.9999, 0.9999)))
+    chi_square = weights @ np.square(values - np.average(values, axis=0, weights=weights))
+    return (first != second) & (
+        chi_square > len(samples) - 1 + _PLAIN_DEVIATIONS * np.sqrt(2 * len(samples) - 2)
+    )
 
 
 def _evidence(score: Score, energies: np.ndarray, n_contrasts: int) -> np.ndarray:

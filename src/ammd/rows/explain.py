@@ -20,7 +20,7 @@ from ammd.rows.pipeline import Outcome, run
 from ammd.rows.preparation import Part, Prepared
 from ammd.rows.rules import Rule, find_rules
 from ammd.rows.settings import Settings
-from ammd.rows.size import Sizes
+from ammd.rows.size import Sizes, furthest_in
 from ammd.rows.witness import ByFamilies, ByKernel
 from ammd.stats.importance import Blame, blame_by_location, column_shares
 from ammd.stats.size import Size
@@ -50,9 +50,7 @@ class Change(NamedTuple):
     effect_size: float
     effect_low: float
     effect_high: float
-    change: (
-        str  # "centre", "spread", "shape", "gaps", "levels", "precision", "repeats", "link with ..." or ""
-    )
+    change: str  # centre, spread, shape, gaps, levels, precision, repeats or a link; empty if none is clear
     detail: str
     pvalue_adjusted: float
 
@@ -71,7 +69,7 @@ class Explanation:
         if self._by_families is None and prepared.settings.in_order:
             # The parts are out of order, and would pass for independent rows.
             settings = Settings(block_length=outcome.blocks.length, period=prepared.settings.period)
-            self._by_families = run(prepared.clouds, settings, rng)
+            self._by_families = run(prepared.tables, settings, rng)
         self._kernel, fused = None, outcome.fused
         if fused and isinstance(fused.sums.fitted, OneKernel):
             self._kernel = ByKernel(fused.sums.fitted, fused.sums, outcome.relabellings, prepared.ordinal)
@@ -97,26 +95,25 @@ class Explanation:
         blamed: list[int] = []
         for column in self.ranking.tolist():
             change, partner, _ = self._judged[1][column]
-            is_bystander = change == LINK and (
-                partner in blamed or self.shares[column] < self.shares.max() / 4
-            )
-            if change and not is_bystander:
+            if change and partner not in blamed:
                 blamed.append(column)
         return blamed
 
     def change(self, column: int) -> Change:
-        """Among three or more samples, the size is that between the furthest two."""
+        """Among three or more samples, the size is that between the two that differ most in it."""
         change, partner, pvalue = self._judged[1][column]
-        if change != LINK:
+        if partner is None:
             levels = self.layout.levels.get(self.layout.column_keys[column], {})
             detail = wording.detail(change, self._values(column), levels) if change else ""
-        elif partner is None:
-            change, detail = "link with the other columns", ""
         else:
-            change, detail = f"link with {self.columns[partner]}", ""
+            change, detail = f"{LINK} with {self.columns[partner]}", ""
             if self.layout.kinds[column] == self.layout.kinds[partner] == Kind.NUMBER:
                 detail = wording.correlations(self._values([column, partner]))
-        size = self._sizes.of_column(column)
+        if len(self.parts) == 2:
+            size = self._sizes.of_column(column)
+        else:  # histograms do not show every change, so the pair that differs most overall is tried too
+            pairs = {self._furthest, furthest_in(self.parts, column)}
+            size = max(self._sizes_of(*pair).of_column(column) for pair in pairs)
         return Change(
             self.columns[column], size.estimate, *size.interval(self.n_pairs), change, detail, pvalue
         )
@@ -176,7 +173,7 @@ class Explanation:
     @single_threaded_blas()
     def _judged(self) -> tuple[np.ndarray, list[Verdict]]:
         pvalues, verdicts = judge_columns(
-            self._families.fused.sums, self._families.relabellings, len(self.columns)
+            self._families.fused.sums, self._families.relabellings, [part.rows for part in self.parts]
         )
         heeded = self._heeded(np.ones(len(pvalues))) > 0
         verdicts = [
@@ -204,7 +201,9 @@ class Explanation:
 
     @cached_property
     def _sizes(self) -> Sizes:
-        first, second = self._furthest
+        return self._sizes_of(0, 1)
+
+    def _sizes_of(self, first: int, second: int) -> Sizes:
         return Sizes(self.parts[first], self.parts[second], self._families.fitted, self._block_length)
 
     def _values(self, columns: int | list[int]) -> dict[str, np.ndarray]:

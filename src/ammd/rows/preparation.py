@@ -57,12 +57,17 @@ class Steps:
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    clouds: Sequence[Cloud]  # the rows and columns that are tested
-    parts: tuple[Part, ...]  # of each, before any `ordinal`
+    tables: Sequence[Cloud]  # the rows and columns that are tested
+    parts: tuple[Part, ...]  # of each
     settings: Settings  # whose model has been fitted
     steps: Steps
-    ordinal: Ordinal | None  # what the clouds have been through, for a model
+    ordinal: Ordinal | None  # for a model
     notes: tuple[str, ...]
+
+    @property
+    def clouds(self) -> Sequence[Cloud]:
+        """The tables as the method takes them."""
+        return [self.ordinal.apply(table) for table in self.tables] if self.ordinal else self.tables
 
 
 def read_samples(samples: Mapping[Any, Any], settings: Settings) -> list[Cloud]:
@@ -103,8 +108,6 @@ def prepare(given: Sequence[Cloud], settings: Settings, rng: np.random.Generator
     if clouds is not given:
         check_sizes(clouds)
         parts = _draw(clouds, rng)
-    if ordinal:
-        clouds = [ordinal.apply(cloud) for cloud in clouds]
     steps = Steps(Layout.of(given), settings.lags, mapping, numbers_for)
     return Prepared(clouds, parts, settings, steps, ordinal, tuple(filter(None, notes)))
 

@@ -1,11 +1,13 @@
 """The size of the difference between two samples, in all columns together and in each alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
 from ammd.data.kinds import Kind
+from ammd.geometry.bins import mid_ranks
 from ammd.geometry.lookup import FLOAT32_DROPS, keys_of
 from ammd.parallel import single_threaded_blas, thread_map
 from ammd.rows.feature_set import FeatureSet
@@ -63,6 +65,19 @@ class Sizes:
         return combined
 
 
+def furthest_in(parts: Sequence[Part], column: int) -> tuple[int, int]:
+    """The two samples whose histograms of a column are furthest apart, beyond what chance explains."""
+    values, n_bins = np.concatenate([part.rows[:, column] for part in parts]), _RESOLUTIONS[1]
+    bins = np.where(np.isnan(values), n_bins, mid_ranks(values) * n_bins).astype(int)
+    by_sample = np.split(bins, np.cumsum([len(part.rows) for part in parts[:-1]]))
+    shares = [np.bincount(own, minlength=n_bins + 1) / len(own) for own in by_sample]
+
+    def distance(pair: tuple[int, int]) -> float:
+        return np.square(shares[pair[0]] - shares[pair[1]]).sum() - sum(1 / len(by_sample[at]) for at in pair)
+
+    return max(combinations(range(len(parts)), 2), key=distance)
+
+
 def _column_witnesses(values: np.ndarray, kind: Kind, rows: Folds) -> Iterator[np.ndarray]:
     """Each with shape (folds, rows): of the exact values, the gaps, the centre, the spread and histograms."""
     gaps, is_number = np.isnan(values), kind == Kind.NUMBER
@@ -72,8 +87,7 @@ def _column_witnesses(values: np.ndarray, kind: Kind, rows: Folds) -> Iterator[n
     yield _histogram_witness(np.where(counts > 1, np.cumsum(counts > 1), 0)[exact], rows)
     if not is_number or gaps.all():
         return
-    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    ranks = np.where(gaps, 0.5, (np.cumsum(counts) - counts / 2)[places] / np.count_nonzero(~gaps))
+    ranks = mid_ranks(values)
     for feature in gaps, ranks, np.where(gaps, 0.25, np.abs(ranks - 0.5)):
         means, _ = rows.means(np.bincount(rows.cells, feature, 2 * N_FOLDS))
         yield np.sign(means[1] - means[0])[:, rows.folds, 0].astype(np.float32) * np.float32(
