@@ -9,6 +9,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import ammd
+from ammd.geometry.gates import Box
 from benchmarks import harness
 
 IMAGES = harness.ROOT / "docs" / "images"
@@ -28,14 +29,18 @@ def stacked(pictures, gap=20):
     return whole
 
 
+def is_plain(gate):
+    return isinstance(gate.shape, Box) and len(gate.markers) == 2
+
+
 def report_pictures(quick):
     """It has no table, so it gives no rows."""
     if quick:
         return []
     analysis = ammd.compare(harness.SHARED / "data/bcrxl/samples.csv", group="label", rng=0)
-    # The region that is easiest to read: thresholds on two markers, in the most cells.
-    regions = analysis.regions[[len(gate.markers) == 2 for gate in analysis.study.gates.values()]]
-    position = regions.query("pvalue_adjusted <= 0.05")["share"].idxmax() - 1
+    # The region that is easiest to read: the first with thresholds on two markers.
+    regions = analysis.regions[[is_plain(gate) for gate in analysis.study.gates.values()]]
+    position = regions.index[0] - 1
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as driver:
         (path := Path(folder) / "report.html").write_text(analysis.report(), "utf-8")
         browser = driver.chromium.launch(

@@ -13,7 +13,7 @@ DESKTOP = {"width": 1200, "height": 900}
 
 
 class Report:
-    """An open page. Its methods first wait until every figure is drawn."""
+    """An open page."""
 
     def __init__(self, page):
         self.page = page
@@ -22,10 +22,16 @@ class Report:
         self.page.wait_for_selector("body[aria-busy=false]")
 
     def figure(self, name, item=""):
-        self.wait()
-        return self.page.locator(
-            f"[data-figure={name}]:visible" + (f"[data-item='{item}']" if item else "")
-        ).first
+        """Scrolled into view, and drawn."""
+        selector = f"[data-figure={name}]:visible" + (f"[data-item='{item}']" if item else "")
+        figure = self.page.locator(selector).first
+        figure.evaluate(
+            """async (figure) => {
+              figure.scrollIntoView({ block: "center" });
+              while (figure.ariaBusy !== "false") await new Promise((resolve) => setTimeout(resolve, 10));
+            }"""
+        )
+        return figure
 
     def words(self, name, item=""):
         """All the text inside a figure."""
@@ -47,7 +53,6 @@ class Report:
     def marks(self, name, item=""):
         """The centre of each mark of a figure, in the window."""
         figure = self.figure(name, item)
-        figure.locator(".plot").evaluate("plot => plot.scrollIntoView({block: 'center'})")
         boxes = figure.locator(".point").evaluate_all(
             "marks => marks.map(m => m.getBoundingClientRect().toJSON())"
         )
@@ -110,7 +115,9 @@ def visit(browser):
             lambda request: request.url.startswith((path.as_uri(), "blob:")) or faults.append(request.url),
         )
         page.goto(path.as_uri())
-        yield Report(page)
+        report = Report(page)
+        report.wait()
+        yield report
         assert faults == []
         assert page.evaluate("[window.ran, document.images.length, document.scripts.length]") == [None, 0, 3]
         page.close()

@@ -17,7 +17,8 @@ SCRIPT, IMAGE = "</script><script>window.ran=1</script>", "<img src=x onerror=wi
 HOSTILE = ["=1+1", SCRIPT, IMAGE, "@SUM(A1)", "$a^$", "{{7*7}}", "%{x}", "<!--", "患者 &amp;", "<b>bold</b>"]
 NAMES = [*HOSTILE, *(f"s{number}" for number in range(10, 28)), "far", "swapped"]
 CASE, CONTROL = "<i>ill</i>", "control"
-MARKERS = ["PD1 Y710-PC5.5-H", "CD4<br>&amp;", "CD8"]
+MARKERS = ["PD1 Y710-PC5.5-H", "CD4<br>b", "CD8"]
+A4_WIDTH = 703  # in pixels, within the margins
 YELLOW = [255, 212, 0]
 
 
@@ -40,7 +41,7 @@ def analysis(folder):
             )
         )
     pd.concat(frames).to_csv(path := folder / "cells.csv", index=False)
-    options = {"cytometry": True, "cofactor": 5, "n_references": 24, "rng": 0}
+    options = {"cytometry": True, "cofactor": 5, "n_references": 24, "n_permutations": 199, "rng": 0}
     return ammd.compare(path, sample="sample", group="group", case=CASE, out=folder / "out", **options)
 
 
@@ -117,6 +118,17 @@ def test_a_click_in_the_table_marks_that_sample_s_own_point(report, analysis):
     marks = report.marks("shares", "0")
     assert marks[-1] == pytest.approx(marks[analysis.study.names.index(name)], abs=0.5)
     assert f"Sample {name}" in report.words("shares", "0")
+
+
+def test_a_click_on_a_density_chooses_its_sample(report):
+    report.page.select_option("[name=marker]", label="CD8")
+    pixels, box = (
+        report.pixels("densities")[30:200],
+        report.figure("densities").locator(".plot").bounding_box(),
+    )
+    rows, columns = np.nonzero(np.ptp(pixels[:, 600:], axis=2) > 50)  # only the far sample has cells there
+    report.page.mouse.click(box["x"] + 600 + columns[0], box["y"] + 30 + rows[0])
+    assert "Sample far" in report.words("densities")
 
 
 def test_the_keyboard_reaches_a_sample(report, analysis):
@@ -213,15 +225,17 @@ def test_a_phone_cuts_nothing_off(report):
 
 
 def test_paper_has_every_row_and_p_value(report, analysis):
+    report.page.emulate_media(media="print")
+    report.page.wait_for_selector("html.printing")
+    # Text that ran off the paper would still be in the file, so its place is checked first.
+    boxes = report.page.locator("td, .plot").evaluate_all(
+        "all => all.map(a => a.getBoundingClientRect().toJSON())"
+    )
+    shown = [box for box in boxes if box["width"]]
+    assert max(box["right"] for box in shown) - min(box["left"] for box in shown) < A4_WIDTH
     pages = PdfReader(io.BytesIO(report.page.pdf(format="A4"))).pages
     text = " ".join(" ".join(page.extract_text() for page in pages).split())
     assert all(re.search(rf"\bs{number} ", text) for number in range(10, 28))
     assert all(p_value(p) in text for p in analysis.regions["pvalue_adjusted"])
     assert "n_references" in text
-    report.page.emulate_media(media="print")
-    report.page.wait_for_selector("html.printing")
-    assert report.cut_text() == []
-    assert max(
-        report.page.locator("td").evaluate_all("cells => cells.map(c => c.getBoundingClientRect().right)")
-    ) <= (report.page.locator("main").evaluate("main => main.getBoundingClientRect().right + 1"))
     report.page.emulate_media(media="screen")

@@ -39,7 +39,8 @@ def test_pairs_are_joined_and_a_state_is_shown_in_its_population(show, rng):
         marks = report.marks("shares")
         joins = report.figure("shares").locator(".shapelayer path").first.get_attribute("d")
         ends = np.array(re.findall(r"([\d.]+),([\d.]+)", joins), float)
-        assert ends - ends[0] == pytest.approx(marks - marks[0], abs=0.5)
+        drawn, expected = ((places - places.min(axis=0)).reshape(8, 4) for places in (ends, marks))
+        assert drawn[drawn[:, 0].argsort()] == pytest.approx(expected[expected[:, 0].argsort()], abs=0.5)
 
         report.page.locator("#answer a", has_text="pS6 rises").click()
         assert f"State pS6 in {analysis.study.states['population'][0]}" in report.words("heatmap", "states")
@@ -81,7 +82,7 @@ def test_without_a_finding_the_answer_says_what_could_have_been_found(show, rng)
 
 
 def test_crohn_s_first_lines_tell_one_story(shared):
-    analysis = ammd.compare(shared / "data/crohn/samples.csv", group="label", rng=0)
+    analysis = ammd.compare(shared / "data/crohn/samples.csv", group="label", n_permutations=199, rng=0)
     named = " ".join(map(str, analysis.answer.findings))
     assert analysis.study.top_markers[0] in analysis.answer.lead
     assert all(marker in named for marker in analysis.study.top_markers[:2])

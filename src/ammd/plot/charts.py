@@ -53,6 +53,11 @@ def draw_effects(canvas: Canvas, effects: Effects) -> None:
     axes.scatter([row.value for row in rows], places, 30, colours)
     axes.set_yticks(places, [literal(row.name, 44, lines=2) for row in rows])
     if effects.ticks:
+        # An interval that reaches the last tick goes on beyond it.
+        arrows = {effects.ticks[0][0]: "<", effects.ticks[-1][0]: ">"}
+        for place, row in enumerate(rows):
+            for end in arrows.keys() & {row.low, row.high}:
+                axes.plot(end, place, arrows[end], color=row.colour)
         low, high = axes.get_xlim()
         stride = int(high - low) // 7 + 1
         ticks = {place: text for place, text in effects.ticks if low <= place <= high and place % stride == 0}
@@ -66,7 +71,15 @@ def draw_heatmap(canvas: Canvas, heatmap: Heatmap) -> None:
     n_rows, n_columns = heatmap.values.shape
     resize(canvas, min(11, 4.6 + 0.42 * n_columns), min(11, 1.9 + 0.3 * max(n_rows, 3)))
     axes, colours = canvas.subplots(), ListedColormap(heatmap.bar.colours)
-    axes.imshow(heatmap.values, colours, vmin=0, vmax=1, aspect="auto", interpolation="none")
+    axes.pcolormesh(
+        np.arange(n_columns + 1) - 0.5,
+        np.arange(n_rows + 1) - 0.5,
+        heatmap.values,
+        cmap=colours,
+        vmin=0,
+        vmax=1,
+    )
+    axes.invert_yaxis()
     if heatmap.starred:
         rows, columns = np.transpose(heatmap.starred)
         axes.plot(columns, rows, "o", color=INK, markersize=4, markeredgecolor="white", markeredgewidth=0.5)

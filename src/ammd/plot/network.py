@@ -75,7 +75,7 @@ def draw_distances(canvas: Canvas, study: Study) -> None:
             vmin=0,
             vmax=len(colours),
             extent=extent,
-            interpolation="none",
+            interpolation="nearest",
             aspect="auto",
         )
     named, names = order if count <= _MOST_NAMED_ROWS else order[:0], short_names(study)

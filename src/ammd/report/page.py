@@ -16,7 +16,22 @@ from ammd.report.packing import Json, plain
 
 _SCRIPTS = Path(__file__).parent / "scripts"
 # They share one scope, and each may use what those before it define.
-_PAGE_SCRIPTS = "data dom state search table text compose figure print marks dots".split()  # noqa: SIM905
+_PAGE_SCRIPTS = (
+    "data",
+    "dom",
+    "state",
+    "search",
+    "table",
+    "text",
+    "compose",
+    "keys",
+    "figure",
+    "print",
+    "marks",
+    "dots",
+    "colourings",
+    "chosen",
+)
 _COLOURS = {
     "ink": colours.INK,
     "grey": colours.GREY,

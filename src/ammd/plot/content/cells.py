@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from ammd.cohort.study import Study
 
-_LEFT_OUTSIDE = 0.01  # of an ellipsoid's volume, by its outline
+_FEWEST_OUTLINED = 10  # cells; fewer say too little of an ellipsoid's reach
 _BEYOND_END = 0.015  # an open side of a gate is drawn this share of the axis past the last cell
 
 
@@ -89,16 +89,9 @@ def gate_steps(study: Study, points: Points, region: int) -> list[Step]:
     gate = study.gates[region]
     if isinstance(gate.shape, Ellipsoid):
         x, y = points.pair(among=gate.markers)
-        shadow = _shadow(gate.shape, [study.markers.index(x), study.markers.index(y)])
-        return [
-            Step(
-                x,
-                y,
-                np.column_stack([points.axis(x).place(shadow[0]), points.axis(y).place(shadow[1])]),
-                None,
-                "",
-            )
-        ]
+        across, up = _shadow(gate.shape, [study.markers.index(x), study.markers.index(y)], study.cells.points)
+        outline = np.column_stack([points.axis(x).place(across), points.axis(y).place(up)])
+        return [Step(x, y, outline, None, "")]
 
     box, steps = gate.shape, []
     limits = {study.markers[column]: (low, high) for column, low, high in box.sides()}
@@ -120,14 +113,16 @@ def _ends(axis: Axis, low: float, high: float) -> tuple[float, float]:
     return start - margin if start == axis.low else start, stop + margin if stop == axis.high else stop
 
 
-def _shadow(ellipsoid: Ellipsoid, columns: list[int]) -> np.ndarray:
-    """The ellipse on two columns that holds most of the ellipsoid's volume, with shape (2, corners).
+def _shadow(ellipsoid: Ellipsoid, columns: list[int], cells: np.ndarray) -> np.ndarray:
+    """The ellipsoid's outline on two columns, shrunk until it just holds its cells: shape (2, corners).
 
-    In many columns the whole shadow is far wider than the cells inside, as its rim holds next to nothing.
+    In many columns the whole outline is far wider than the cells, since its rim holds next to nothing.
     """
-    n_columns = len(ellipsoid.centre)
-    reach = np.sqrt(1 - _LEFT_OUTSIDE ** (2 / n_columns)) if n_columns > 2 else 1
-    variances, directions = np.linalg.eigh(ellipsoid.covariance[np.ix_(columns, columns)])
+    centre, covariance = ellipsoid.centre[columns], ellipsoid.covariance[np.ix_(columns, columns)]
+    offsets = cells[ellipsoid.contains(cells)][:, columns] - centre
+    squares = (offsets @ np.linalg.pinv(covariance) * offsets).sum(axis=1)
+    radius = np.sqrt(squares.max()) if len(squares) >= _FEWEST_OUTLINED else ellipsoid.radius
+    variances, directions = np.linalg.eigh(covariance)
     angles = np.linspace(0, 2 * np.pi, 61)
-    circle = reach * ellipsoid.radius * np.array([np.cos(angles), np.sin(angles)])
-    return ellipsoid.centre[columns, None] + directions * np.sqrt(np.maximum(variances, 0)) @ circle
+    circle = radius * np.array([np.cos(angles), np.sin(angles)])
+    return centre[:, None] + directions * np.sqrt(np.maximum(variances, 0)) @ circle

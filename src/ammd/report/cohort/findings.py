@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ammd.plot.content.samples import Side
 
 _GENE_KINDS = {"change": "differs between the groups", "marker": "marks the region"}
-_ELLIPSOID = "An ellipsoid in all the markers. Its cells are in colour, and the line holds 99% of its volume."
+_ELLIPSOID = "An ellipsoid in all the markers. Its cells are in colour; others lie in front of it or behind."
 
 
 def regions_part(study: Study, regions: pd.DataFrame, points: Points, sides: list[Side]) -> Part:

@@ -50,6 +50,7 @@ def states_part(study: Study, points: Points) -> Part:
             "shift": {"noun": "State", "names": names, "menus": views, "rows": states.index.to_numpy()}
         },
         "shifts": shifts,
+        "firstShift": np.argmax(findings.is_found(states) & ~states["by_abundance"].to_numpy(bool)),
         "populations": [packed_bits(_members(study, population)) for population in populations],
         "heatmaps": {"states": record(heatmap) | {"chooses": "shift", "choices": choices}},
         "effects": {"states": record(findings.state_effects(study, states)) | {"chooses": "shift"}},

@@ -18,7 +18,32 @@ function densityPanel({ axis, bins, heights }, state, colouring, title) {
   if (state.sample !== null) {
     shapes.push(...lines([curve(state.sample)], INK, 4.5), ...lines([curve(state.sample)], HIGHLIGHT, 2));
   }
-  return { title, x: pointAxis(axis), y: { ticks: [], showline: false, range: [-3, TOP_STEP + 5] }, shapes };
+  return {
+    title,
+    traces: [targets(samples, curve)],
+    x: pointAxis(axis),
+    y: { ticks: [], showline: false, range: [-3, TOP_STEP + 5] },
+    shapes,
+  };
+}
+
+// Shapes cannot be pointed at, so an unseen trace has some of each curve's points.
+function targets(samples, curve) {
+  const stride = samples.length > 100 ? 6 : 1;
+  const points = samples.flatMap((sample) =>
+    curve(sample)
+      .filter((_, bin) => (bin + sample) % stride === 0)
+      .map(([x, y]) => ({ x, y, sample })),
+  );
+  const names = sampleNames().map(literal);
+  return {
+    mode: "none",
+    hoveron: "points",
+    x: points.map(({ x }) => x),
+    y: points.map(({ y }) => y),
+    customdata: points.map(({ sample }) => sample),
+    text: points.map(({ sample }) => names[sample]),
+  };
 }
 
 function densityFigure(state, colouring, title, panels) {

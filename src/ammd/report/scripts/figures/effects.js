@@ -3,7 +3,8 @@
 const ROW_HEIGHT = 30;
 const MOST_ROWS = 20;
 
-// `data.effects[item]` has `rows` of { name, value, low, high, colour, text }, and what a click on one `chooses`.
+// `data.effects[item]` has `rows` of { name, value, low, high, colour, text }, and what a click on one
+// `chooses`.
 DESCRIBE.effects = (state, width, item) => {
   const { title, axisTitle, ticks, rows: everyRow, chooses, key } = data.effects[item];
   const chosen = chooses ? state[chooses] : null;

@@ -1,6 +1,7 @@
 // A table's columns, one at a time.
 
-// Each of `data.histograms` has a column's `axis`, the `edges` of its bins, and each sample's `shares` in them.
+// Each of `data.histograms` has a column's `axis`, the `edges` of its bins, and each sample's `shares` in
+// them.
 DESCRIBE.histograms = (state, width) => {
   const { colours, key } = data.samples.colourings[0];
   const shown = state.column === null ? data.histograms.slice(0, 4) : [data.histograms[state.column]];

@@ -1,6 +1,8 @@
 // The cells, or rows, on any two axes.
 
 const SLICES_SHOWN = 6;
+const FEWEST_IN_PANEL = 400; // a side with fewer points does not thin the others
+const MOST_PANELS = 12;
 const POINTS_IN_SLICE = 2500;
 
 const pairOf = (state) => [data.points.axes[state.x], data.points.axes[state.y]];
@@ -41,9 +43,12 @@ DESCRIBE.points = (state, width) => {
 
 DESCRIBE.cellMap = (state, width) => colouredFigure(state, width, "Map of the cells", ...data.points.map);
 
-// One panel for each side of the comparison. Each has equally many points, or their densities could not be compared.
+// One panel for each side of the comparison. Each has equally many points, or their densities could not be
+// compared.
 function sidePanels(x, y, width, { sides = data.points.sides, keep = () => true, draw }) {
-  const count = smallest(sides.map((side) => pointsOf(side).length).filter((count) => count >= FEW_POINTS));
+  const count = smallest(
+    sides.map((side) => pointsOf(side).length).filter((count) => count >= FEWEST_IN_PANEL),
+  );
   return sides.map((side) => {
     const points = pointsOf(side).slice(0, count).filter(keep);
     const size = dotSize(
@@ -78,7 +83,8 @@ DESCRIBE.sides = (state, width) => {
   ];
   return {
     title: `Density of ${data.points.noun}s: ${y.title} against ${x.title}`,
-    panels: sidePanels(x, y, width, { sides: sides ?? data.points.sides.slice(0, 12), draw }),
+    note: !sides && data.points.sides.length > MOST_PANELS ? `The first ${MOST_PANELS} samples` : "",
+    panels: sidePanels(x, y, width, { sides: sides ?? data.points.sides.slice(0, MOST_PANELS), draw }),
     key: [...choiceKey(chosen), ...DENSITY_KEY],
     leastPanelWidth: 170,
     left: leftMargin(y),

@@ -17,7 +17,7 @@ function smoothDensity(axis, points) {
 }
 
 DESCRIBE.shift = (state) => {
-  const position = state.shift ?? 0;
+  const position = state.shift ?? data.firstShift;
   const { population, axis: column } = data.shifts[position];
   const axis = data.points.axes[column];
   const isMember = (point) => hasBit(data.populations[population], point);

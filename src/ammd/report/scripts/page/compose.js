@@ -1,15 +1,13 @@
 // From a figure's description to Plotly's traces and layout.
 //
-// A description has a `title`, a `note`, `panels`, a `key` of { name, colour, glyph } and a colour `bar`.
-// A panel has a `title`, the axes `x` and `y`, and Plotly's `traces`, `shapes` and `annotations`.
-// Sizes are in pixels. The margins are set here, since Plotly's automatic ones draw each figure several times.
+// A description has a `title`, a `note`, `panels`, a `key` of { name, colour, glyph } and a colour `bar`. A
+// panel has a `title`, the axes `x` and `y`, and Plotly's `traces`, `shapes` and `annotations`. Sizes are in
+// pixels. The margins are set here, since Plotly's automatic ones draw each figure several times.
 
 const { ink: INK, grey: GREY, faint: FAINT, red: RED, blue: BLUE } = data.colours;
 const SIZES = { left: 50, bottom: 44, leastPanelWidth: 230, mostColumns: 4, aspect: 0.85, mostHeight: 330 };
 const BAR_WIDTH = 62;
 const GAP = 10;
-const GLYPH_WIDTH = 20;
-const MOST_IN_KEY = 40;
 
 function compose(description, width) {
   const figure = { ...SIZES, note: "", key: [], ...description };
@@ -44,6 +42,7 @@ function compose(description, width) {
     font: { family: FONT, size: FONT_SIZE, color: INK },
     hovermode: "closest",
     dragmode: false,
+    uirevision: true, // keeps the reader's zoom when the figure is drawn again
     hoverlabel: { bgcolor: "white", bordercolor: GREY, font: { color: INK } },
     shapes: [],
     annotations: [text(heading, 0, 0, "top")],
@@ -75,7 +74,8 @@ function compose(description, width) {
     if (box.title.length) layout.annotations.push(text(box.title, box.left, box.top - 2, "bottom"));
   });
   if (figure.bar) traces.push(colourBar(figure.bar, boxes[0], width, height));
-  if (figure.zoomable && matchMedia("(pointer: fine)").matches) layout.dragmode = "zoom"; // a finger must scroll
+  // A finger that drags must scroll the page.
+  if (figure.zoomable && matchMedia("(pointer: fine)").matches) layout.dragmode = "zoom";
   return { data: traces, layout };
 }
 
@@ -113,7 +113,7 @@ function plotlyAxis({ title = "", ticks, ...settings }, length) {
     tickcolor: GREY,
     tickangle: 0,
     tickfont: { size: FONT_SIZE - 1 },
-    nticks: Math.max(4, Math.round(length / 60)),
+    nticks: Math.max(5, Math.round(length / 45)),
     title: { text: literal(shortened(title, length)), standoff: 4, font: { size: FONT_SIZE } },
   };
   if (ticks) {
@@ -122,49 +122,4 @@ function plotlyAxis({ title = "", ticks, ...settings }, length) {
     axis.ticktext = ticks.map(([, text]) => literal(text));
   }
   return { ...axis, ...settings };
-}
-
-function keyLines(entries, width) {
-  const shown = entries.length > MOST_IN_KEY ? entries.slice(0, MOST_IN_KEY - 1) : [...entries];
-  if (shown.length < entries.length)
-    shown.push({ name: `and ${entries.length - shown.length} more`, glyph: "" });
-  const space = "\u00a0\u00a0\u00a0";
-  const lines = [];
-  let used = Infinity;
-  for (const { name, colour = INK, glyph = "●" } of shown) {
-    const entryWidth = GLYPH_WIDTH + textWidth(name + space);
-    const [first = "", ...rest] = wrap(name, width - GLYPH_WIDTH).map(literal);
-    const entry = `<span style="color:${colour};font-size:16px">${glyph}</span>\u00a0${first}`;
-    if (used + entryWidth > width) {
-      lines.push(entry, ...rest);
-      used = entryWidth;
-    } else {
-      lines[lines.length - 1] += space + entry;
-      used += entryWidth;
-    }
-  }
-  return lines;
-}
-
-const colourScale = (colours) => colours.map((colour, step) => [step / (colours.length - 1), colour]);
-
-// A bar has `colours`, and `ticks` whose places run from 0 to 1. Plotly draws one for a trace, here an empty one.
-function colourBar({ colours, ticks }, box, width, height) {
-  const colorbar = {
-    x: 1 - BAR_WIDTH / width,
-    xanchor: "left",
-    xpad: 2,
-    y: 1 - box.top / height,
-    yanchor: "top",
-    ypad: 6,
-    lenmode: "pixels",
-    len: Math.min(150, box.bottom - box.top + 3 * GAP),
-    thickness: 10,
-    outlinewidth: 0,
-    tickvals: ticks.map(([place]) => place),
-    ticktext: ticks.map(([, text]) => literal(text)),
-    tickfont: { size: FONT_SIZE - 1 },
-  };
-  const marker = { color: [0], cmin: 0, cmax: 1, colorscale: colourScale(colours), colorbar };
-  return { x: [null], y: [null], mode: "markers", marker, hoverinfo: "skip" };
 }

@@ -1,6 +1,7 @@
 // Figures that follow the page's state, answer clicks and keys, and save as SVG.
 
-// By name: functions of the state, the width and the element's `data-item`, which describe a figure for `compose`.
+// By name: functions of the state, the width and the element's `data-item`, which describe a figure for
+// `compose`.
 const DESCRIBE = {};
 const PLOTLY_CONFIG = { displayModeBar: false, typesetMath: false, showTips: false };
 const KEY_STEPS = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 };

@@ -1,6 +1,7 @@
 // Samples as marks, the same in every figure.
 //
-// A colouring gives each sample, or each cell, one of its `colours` by `codes`. It has a `key`, and a `bar` if it is a scale.
+// A colouring gives each sample, or each cell, one of its `colours` by `codes`. It has a `key`, and a `bar`
+// if it is a scale.
 
 const HIGHLIGHT = data.colours.highlight;
 const SYMBOLS = [

@@ -1,4 +1,5 @@
-// The one state of the page: what the reader has chosen, and where each menu stands. All else is drawn from it.
+// The one state of the page: what the reader has chosen, and where each menu stands. All else is drawn from
+// it.
 
 // Each kind of choice (a sample, a region) holds a position in `data.choices[kind].names`, or null.
 const NOTHING_CHOSEN = Object.fromEntries(Object.keys(data.choices).map((kind) => [kind, null]));

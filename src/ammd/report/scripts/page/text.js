@@ -39,7 +39,8 @@ function shortened(text, width) {
 
 const percent = (share) => `${Number((100 * share).toPrecision(2))}%`;
 
-// Names along the bottom of a panel, turned upright if they would touch. Returns the axis `x` and the room it needs.
+// Names along the bottom of a panel, turned upright if they would touch. Returns the axis `x` and the room it
+// needs.
 function namedAxis(axis, width) {
   const widths = (axis.ticks ?? []).map(([, text]) => textWidth(text));
   if (largest(widths) + 4 < width / widths.length || !widths.length)
