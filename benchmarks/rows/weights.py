@@ -30,7 +30,7 @@ MARGIN = 0.02  # above a target, within which a problem still counts as short of
 SHORTFALL_COST = 160  # a problem that is 0.05 short counts as nine
 # The power that one unit of each term must earn. With more, targets are missed.
 SHRINKAGE = np.array([1.5e-4, 5e-4])
-STEPS = 150
+STEPS = 100
 
 
 class Runs(NamedTuple):

@@ -6,6 +6,7 @@ import numpy as np
 
 from ammd.geometry.covariances import weighted_moments
 from ammd.geometry.references import euclidean_squares
+from ammd.jit import jit
 from ammd.kernel.triangular import inverse_root
 
 _MOST_COMPONENTS = 24
@@ -79,37 +80,71 @@ def _merge(mixture: GaussianMixture) -> tuple[np.ndarray, float]:
     counts, means, covariances = (part.astype(float) for part in mixture)
     count, width = means.shape
     penalty = _PENALTY * (width + 1) * (width + 2) / 2
-
-    def cost(counts: np.ndarray, covariances: np.ndarray) -> np.ndarray:
-        return counts * (np.linalg.slogdet(covariances)[1] / 2 - np.log(counts)) + penalty
-
-    def joined(first: np.ndarray | int, second: np.ndarray | int) -> GaussianMixture:
-        total = counts[first] + counts[second]
-        share, gap = (counts[second] / total)[..., None], means[second] - means[first]
-        between = (
-            covariances[second] - covariances[first] + ((1 - share) * gap)[..., None] * gap[..., None, :]
-        )
-        return GaussianMixture(
-            total, means[first] + share * gap, covariances[first] + share[..., None] * between
-        )
-
-    def price(first: np.ndarray | int, second: np.ndarray) -> None:
-        pair = joined(first, second)
-        rise = cost(pair.counts, pair.covariances) - costs[first] - costs[second]
-        rises[first, second] = rises[second, first] = rise
-
-    costs, rises = cost(counts, covariances), np.full((count, count), np.inf)
-    price(*np.triu_indices(count, 1))
     groups, total = np.arange(count), 0.0
     best = total, groups
-    for _ in range(count - 1):
-        kept, gone = divmod(int(rises.argmin()), count)
-        total += rises[kept, gone]
-        costs[kept] += costs[gone] + rises[kept, gone]
-        counts[kept], means[kept], covariances[kept] = joined(kept, gone)
+    for kept, gone, rise in _greedy_merges(counts, means, covariances):
+        total += rise - penalty
         groups = np.where(groups == gone, kept, groups)
-        rises[gone] = rises[:, gone] = np.inf
-        price(kept, np.flatnonzero(np.isfinite(rises[kept])))
         if total <= best[0]:
             best = total, groups
     return best[1], total - best[0]
+
+
+@jit
+def _greedy_merges(
+    counts: np.ndarray, means: np.ndarray, covariances: np.ndarray
+) -> list[tuple[int, int, float]]:
+    """Join the pair that loses least log-likelihood, again and again. The arrays are overwritten."""
+    count, joined = len(counts), np.empty_like(covariances[0])
+    costs, rises = np.empty(count), np.full((count, count), 1e300)
+    for first in range(count):
+        _join(counts, means, covariances, first, first, joined)
+        costs[first] = _cost(counts[first], joined)
+    merges, changed = [(0, 0, 0.0) for _ in range(count - 1)], -1
+    for step in range(count - 1):
+        kept, gone = 0, 0
+        for first in range(count):
+            for second in range(first + 1, count):
+                if counts[first] == 0 or counts[second] == 0:
+                    continue
+                if changed in (-1, first, second):
+                    _join(counts, means, covariances, first, second, joined)
+                    together = _cost(counts[first] + counts[second], joined)
+                    rises[first, second] = together - costs[first] - costs[second]
+                if rises[first, second] < rises[kept, gone]:
+                    kept, gone = first, second
+        merges[step], changed = (kept, gone, rises[kept, gone]), kept
+        _join(counts, means, covariances, kept, gone, covariances[kept])
+        costs[kept] += costs[gone] + rises[kept, gone]
+        for column in range(means.shape[1]):
+            gap = means[gone, column] - means[kept, column]
+            means[kept, column] += gap * counts[gone] / (counts[kept] + counts[gone])
+        counts[kept], counts[gone] = counts[kept] + counts[gone], 0
+    return merges
+
+
+@jit
+def _join(
+    counts: np.ndarray, means: np.ndarray, covariances: np.ndarray, first: int, second: int, out: np.ndarray
+) -> None:
+    """The lower triangle of the covariance of two components together."""
+    share = counts[second] / (counts[first] + counts[second])
+    for i in range(len(out)):
+        for j in range(i + 1):
+            gaps = (means[second, i] - means[first, i]) * (means[second, j] - means[first, j])
+            within = (1 - share) * covariances[first, i, j] + share * covariances[second, i, j]
+            out[i, j] = within + share * (1 - share) * gaps
+
+
+@jit
+def _cost(count: float, covariance: np.ndarray) -> float:
+    """Minus the log-likelihood of a component's points. Cholesky's factor overwrites the covariance."""
+    log_volume = 0.0
+    for i in range(len(covariance)):
+        for j in range(i + 1):
+            left = covariance[i, j]
+            for k in range(j):
+                left -= covariance[i, k] * covariance[j, k]
+            covariance[i, j] = left / covariance[j, j] if j < i else np.sqrt(max(left, 1e-300))
+        log_volume += np.log(covariance[i, i])
+    return count * (log_volume - np.log(count))
