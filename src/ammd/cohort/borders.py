@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import expit
 
 from ammd.cohort.candidates import Candidates
-from ammd.cohort.screening import FEWEST_CELLS, LARGEST_SHARE, REDUNDANT, TestedGates, angles, well_sized
+from ammd.cohort.screening import FEWEST_CELLS, REDUNDANT, TestedGates, angles, well_sized
 from ammd.geometry.gate_bits import overlaps, pack, size, unpack, weigh_sets
 from ammd.geometry.gate_fitting import fit_ball
 from ammd.geometry.gate_tree import MOST_SIDES
@@ -28,8 +28,9 @@ _VOTE_SHARPNESS, _VOTERS = 16, 48  # for the enrichment, per unit of the best st
 _CONTENDERS = 250
 _OVERLAP_WORDS = 512
 _ROUNDS = 2
+_STARTS = 2
 _MOST_FITTED_COLUMNS = 200
-_PLAUSIBLE = 0.15  # a cell with this much of the vote may belong to the region
+_REACH = 0.15  # a cell with this much of the vote may belong to the region
 
 
 class Vote(NamedTuple):
@@ -64,7 +65,7 @@ class Border:
     @cached_property
     def reach(self) -> np.ndarray:
         """The cells that may belong to the region, as bits."""
-        return self.members | pack(self.membership > _PLAUSIBLE)
+        return self.members | pack(self.membership > _REACH)
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,27 +166,32 @@ def settle_box(judge: Judge, gates: np.ndarray, scores: np.ndarray, start: int, 
     return replace(as_tested(judge, tried, tried_scores, chosen), shape=_telling_first(judge, gate))
 
 
-def settle_ball(judge: Judge, border: Border) -> Border:
-    """Move a ball to the nearest optimum of the change, if the subjects bear that out."""
+def settle_ball(judge: Judge, border: Border, best: np.ndarray) -> Border:
+    """Move a ball to the nearest optimum of the change, from its own middle and from the `best` balls'."""
     candidates, n_columns = judge.candidates, len(judge.candidates.centre)
-    rows = np.flatnonzero(unpack(judge.new))
     if n_columns > _MOST_FITTED_COLUMNS:
         return border
-    counts = candidates.count_members(judge.new[None])[:, 0]
+    rows, counts = np.flatnonzero(unpack(judge.new)), candidates.count_members(judge.new[None])[:, 0]
     signal = (judge.weights / np.maximum(counts, 1))[candidates.owners[rows]]
-    places, membership = candidates.places[rows], border.membership[rows]
-    start = membership @ places / membership.sum()
     signal = (signal / signal.std()).astype(np.float32)
-    centre, square, width = fit_ball(places, signal, start, max(FEWEST_CELLS, int(membership.sum())))
-    squares = Ellipsoid(centre, np.eye(n_columns), 1).squared_distances(candidates.places)
-    members = pack(squares <= square) & candidates.bits[candidates.everything]
-    # Each number that is fitted adds about 1 to the square of the statistic by chance.
-    score = max(judge.score(*judge.tallies(members[None]))[0], 0)
-    score = float(np.sqrt(max(score**2 - n_columns, 0)))
-    if score <= border.score or size(members & judge.cells) > LARGEST_SHARE * size(judge.cells):
-        return border
-    shape, fading = candidates.ellipsoid(centre, square), expit((square - squares) / width)
-    return Border(shape, members, score, n_columns, Fade(shape, width), fading.astype(np.float32))
+    places, membership = candidates.places[rows], border.membership[rows]
+    count = max(FEWEST_CELLS, int(membership.sum()))
+    owners = list(dict.fromkeys(candidates.balls.owners[best[:, 0] - candidates.everything - 1].tolist()))
+    starts = [(membership @ places / membership.sum(), count)]
+    starts += [
+        (centre, max(FEWEST_CELLS, count // 2)) for centre in candidates.balls.centres[owners[:_STARTS]]
+    ]
+    for start in starts:
+        centre, square, width = fit_ball(places, signal, *start)
+        squares = Ellipsoid(centre, np.eye(n_columns), 1).squared_distances(candidates.places)
+        members = pack(squares <= square) & candidates.bits[candidates.everything]
+        # Each number that is fitted adds about 1 to the square of the statistic by chance.
+        score = max(judge.score(*judge.tallies(members[None]))[0], 0)
+        score = float(np.sqrt(max(score**2 - n_columns, 0)))
+        if score > border.score and well_sized(size(members & judge.cells), size(judge.cells)):
+            shape, fading = candidates.ellipsoid(centre, square), expit((square - squares) / width)
+            border = Border(shape, members, score, n_columns, Fade(shape, width), fading.astype(np.float32))
+    return border
 
 
 def side_costs(candidates: Candidates, gates: np.ndarray) -> np.ndarray:

@@ -171,6 +171,9 @@ class Regions:
             floors=search.tested.model.usual(self.counts, totals),
             multipliers=maxima.multiplier(design.rank) + optimism,
         )
+        farthest, up = np.array([region.farthest for region in self.found]), columns["direction"] == "up"
+        columns["fold_change_high"][up] = np.maximum(columns["fold_change_high"], farthest)[up]
+        columns["fold_change_low"][~up] = np.minimum(columns["fold_change_low"], 1 / farthest)[~up]
         # A region is never called surer than one before it, which keeps the rows in order.
         pvalues = np.maximum.accumulate(maxima.pvalues(statistics))
         needed = maxima.critical / np.maximum(statistics, 1e-6)

@@ -34,11 +34,15 @@ _SAME_FINDING = 0.3  # the Jaccard index from which two gates show one change
 EXPLAINED = 0.5  # the share of its score that a change must keep, once another is set aside
 _IN_THE_BULK = 0.9  # of the cells of a diluted gate
 _POWER_QUANTILE = 0.84  # of the normal distribution, at 0.8
-_CLEARLY_LESS = 0.4  # than the other keeps
+_STANDS = 0.7  # and the share from which it plainly stands by itself
 _CLOSE = 0.6  # of the chosen gate's score, from which a gate of the other shape gets a trial
-_TIE = 1.5  # in the log of the weight of two changes
+_CLEARLY_LARGER = 2.5
+_CAUSE = 0.8  # of the score of its dilution, that a cause must have
+_TIE = 0.88  # of the stronger change's support
 _VOTING = 0.6  # gates that reach this much of the critical value still vote on the border
 _RARE_LEVEL = 0.25
+_PLAUSIBLE = 3.0  # how far short of the best score a gate may fall, and still be the true one
+_Z = 1.96
 _LEAD_GATES = 1500
 
 
@@ -46,6 +50,7 @@ class Region(NamedTuple):
     border: Border
     up: bool
     statistic: float  # of the tested gate that it was found by, and that its p-value belongs to
+    farthest: float = 1.0  # fold change, up or down, that a gate with nearly as much evidence allows
     diluted: bool = False
     piece: bool = False  # of an earlier region, whose border missed these cells
 
@@ -186,18 +191,26 @@ class Search:
     def _rising(self) -> np.ndarray:
         return self.weights @ angles(self.tested.counts, self.design.cells_used[:, None]) > 0
 
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        return self.tested.model.ranking(self.tested.counts, self.design.cells_used[:, None], self.observed)
+
     def _next(self, earlier: list[Region], *, significant: bool) -> Region | None:
         """The strongest change that the earlier regions leave, or None."""
         options = [start for up in (True, False) if (start := self._start(earlier, up, significant))]
         if not options:
             return None
-        options.sort(key=lambda start: -start.support)
-        if len(options) == 2 and self._follows_from(options[0], options[1], earlier):
-            options.reverse()
-        start = options[0]
+        start, *others = sorted(options, key=lambda start: -start.support)
+        if others and self._follows_from(start, others[0], earlier):
+            start = others[0]
+        elif significant and not others and (cause := self._cause(start, earlier)):
+            start = cause
         settled = significant or not earlier
-        border = self._settle(start, significant) if settled else start.border()
-        return Region(border, start.up, start.statistic, piece=self._is_piece(border, start, earlier))
+        border = self._settle(start, significant) if settled else start.border
+        farthest = start.farthest_fold(border) if significant and self.design.rank == 1 else 1.0
+        return Region(
+            border, start.up, start.statistic, farthest, piece=self._is_piece(border, start, earlier)
+        )
 
     def _is_piece(self, border: Border, start: _Start, earlier: list[Region]) -> bool:
         """Whether a region only extends an earlier one of its direction."""
@@ -219,12 +232,11 @@ class Search:
         judge, critical = self.judge(earlier, up), self.gate_maxima.critical
         if size(judge.bulk) < _LEAST_BULK * size(self.cells):
             return None
-        rows = np.flatnonzero(
-            (self._rising == up) & (self.statistics > (_VOTING if significant else 0) * critical)
-        )
+        promise = np.maximum(self.statistics, self._scores)
+        rows = np.flatnonzero((self._rising == up) & (promise > (_VOTING * critical if significant else 0)))
         rows = rows[borders.mostly_new(judge, self.tested.gates[rows])]
         if not significant:
-            rows = rows[np.argsort(-self.statistics[rows], kind="stable")[:_LEAD_GATES]]
+            rows = rows[np.argsort(-promise[rows], kind="stable")[:_LEAD_GATES]]
         if not len(rows):
             return None
         gates, statistics = self.tested.gates[rows], self.statistics[rows]
@@ -236,48 +248,67 @@ class Search:
         scores = judge.score(*tallies) * borders.side_costs(self.candidates, gates)
         handicapped = scores * np.where(self.candidates.is_ball(gates), _BALL_HANDICAP, 1)
         chosen, support = borders.consensus(self.candidates, gates, handicapped)
-        alike, touching = self._overlaps(gates, gates[chosen])
-        if significant and statistics[alike].max() <= critical:
+        alike, around, touching = self._overlaps(gates, gates[chosen])
+        if significant and statistics[alike | around].max() <= critical:
             sure = np.flatnonzero(statistics > critical)
             position, support = borders.consensus(self.candidates, gates[sure], handicapped[sure])
             chosen = sure[position]
-            alike, touching = self._overlaps(gates, gates[chosen])
+            alike, around, touching = self._overlaps(gates, gates[chosen])
         if scores[chosen] <= 0:
             return None
-        statistic = statistics[alike].max() if significant else min(statistics[alike].max(), critical)
+        statistic = statistics[alike].max()
+        if not significant:
+            statistic = min(statistic, critical)
+        elif statistic <= critical:
+            statistic = statistics[around].max()
         return _Start(judge, up, gates, scores, chosen, alike, touching, float(statistic), support)
 
-    def _overlaps(self, gates: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Which gates hold much the same cells as another, and which lie largely in it or around it."""
+    def _overlaps(self, gates: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Which gates hold much the same cells as another, which lie around it, and which touch it at all."""
         members = self.candidates.members(other) & self.cells
         shared, sizes = (self.candidates.count(gates, cells).sum(axis=0) for cells in (members, self.cells))
-        alike = shared >= _SAME_FINDING * (sizes + size(members) - shared)
-        return alike, shared >= _SAME_FINDING * np.minimum(sizes, size(members))
+        own = size(members)
+        alike = shared >= _SAME_FINDING * (sizes + own - shared)
+        around = (shared >= 0.7 * own) & (shared >= 0.1 * sizes)
+        return alike, around, shared >= _SAME_FINDING * np.minimum(sizes, own)
 
     def _follows_from(self, first: _Start, second: _Start, earlier: list[Region]) -> bool:
         """Whether the stronger change should come after the opposite one, whose dilution it may be."""
-        pair = [Region(start.border(), start.up, start.statistic) for start in (first, second)]
-        kept = []
-        for region, other, start in (pair[0], pair[1], first), (pair[1], pair[0], second):
-            judge = self.judge([*earlier, other], region.up)
-            kept.append(
-                judge.score(*judge.tallies(region.border.members[None]))[0] / start.scores[start.chosen]
-            )
-        if min(kept) < EXPLAINED and abs(kept[0] - kept[1]) > _CLEARLY_LESS:
+        kept = self._kept(first, second, earlier), self._kept(second, first, earlier)
+        if min(kept) < EXPLAINED and max(kept) > _STANDS:
             return kept[0] < kept[1]
-        if max(kept) > EXPLAINED and first.support - second.support > _TIE:
-            return False
-        # Each explains the other, or neither is stronger. That one population changed is likelier than that
-        # several did, all alike; and which is more compact does not depend on the seed.
-        places = self.candidates.places
-        spreads = [places[unpack(region.border.members)].var(axis=0).sum() for region in pair]
-        return bool(spreads[1] < spreads[0])
+        folds, tied = (first.log_fold, second.log_fold), second.support > _TIE * first.support
+        # Where each explains the other, or neither is stronger, a large fold change is the likelier cause.
+        if (tied or kept[0] < EXPLAINED) and max(folds) > _CLEARLY_LARGER * min(folds):
+            return folds[1] > folds[0]
+        # Else it is the more compact population: that one changed is likelier than that several did, all alike.
+        return tied and second.spread < first.spread
+
+    def _cause(self, start: _Start, earlier: list[Region]) -> _Start | None:
+        """The opposite change, if this is its dilution, and it missed the level only by varying more."""
+        other = self._start(earlier, not start.up, significant=False)
+        if (
+            other is None
+            or other.score < _CAUSE * start.score
+            or other.log_fold < _CLEARLY_LARGER * start.log_fold
+        ):
+            return None
+        return (
+            replace(other, statistic=start.statistic)
+            if self._kept(start, other, earlier) < EXPLAINED
+            else None
+        )
+
+    def _kept(self, start: _Start, other: _Start, earlier: list[Region]) -> float:
+        """The part of its score that a change keeps once another is set aside."""
+        judge = self.judge([*earlier, Region(other.border, other.up, other.statistic)], start.up)
+        return float(judge.score(*judge.tallies(start.border.members[None]))[0] / start.score)
 
     def _settle(self, start: _Start, significant: bool) -> Border:
         """The better of a box and a ball, each moved to where the change is clearest."""
         judge, candidates = self._lead_by_group(start), self.candidates
         is_ball, options = candidates.is_ball(start.gates), []
-        close = start.scores > _CLOSE * start.scores[start.chosen]
+        close = start.scores > _CLOSE * start.score
         if len(rows := np.flatnonzero(~is_ball & start.alike & close)):
             gates, scores = start.gates[rows], start.scores[rows]
             chosen = borders.consensus(candidates, gates, scores)[0]
@@ -285,7 +316,9 @@ class Search:
         if len(rows := np.flatnonzero(is_ball & close & (start.touching | is_ball[start.chosen]))):
             gates, scores = start.gates[rows], start.scores[rows]
             ball = borders.as_tested(judge, gates, scores, borders.consensus(candidates, gates, scores)[0])
-            options.append(borders.settle_ball(judge, ball) if significant else ball)
+            options.append(
+                borders.settle_ball(judge, ball, gates[np.argsort(-scores)]) if significant else ball
+            )
         best = max(options, key=lambda border: border.score)
         if isinstance(best.shape, Box) or _FITTED_HANDICAP * best.score > options[0].score:
             return best
@@ -337,7 +370,8 @@ def _open_sides(shape: Shape) -> set[tuple[int, bool, bool]]:
     return {(column, low == -np.inf, high == np.inf) for column, low, high in sides}
 
 
-class _Start(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Start:
     """The tested gates that could be the next region in one direction, and the one that they agree on."""
 
     judge: Judge
@@ -345,13 +379,42 @@ class _Start(NamedTuple):
     gates: np.ndarray
     scores: np.ndarray
     chosen: int
-    alike: np.ndarray  # whether each gate shows the same change as the chosen one
-    touching: np.ndarray
+    alike: np.ndarray  # whether each gate holds much the same cells as the chosen one
+    touching: np.ndarray  # or lies largely in it or around it
     statistic: float
-    support: float
+    support: float  # the log of the weight of the gates that agree
 
+    @property
+    def score(self) -> float:
+        return float(self.scores[self.chosen])
+
+    @cached_property
     def border(self) -> Border:
         rows = np.flatnonzero(self.alike)
-        return borders.as_tested(
-            self.judge, self.gates[rows], self.scores[rows], rows.searchsorted(self.chosen)
-        )
+        chosen = int(rows.searchsorted(self.chosen))
+        return borders.as_tested(self.judge, self.gates[rows], self.scores[rows], chosen)
+
+    @property
+    def log_fold(self) -> float:
+        """About the size of the log of its fold change."""
+        counts, totals = self.judge.tallies(self.border.members[None])
+        shares, weights = (counts / np.maximum(totals, 1))[:, 0], self.judge.weights
+        return float(abs(weights @ shares) / (np.abs(weights) @ shares + 1e-12))
+
+    def farthest_fold(self, border: Border) -> float:
+        """The far end of the 95% intervals of all the gates that might be the true one.
+
+        A border that is too wide takes in unchanged cells, and so understates the population's change.
+        """
+        rows = np.flatnonzero(self.touching & (self.scores > max(border.score - _PLAUSIBLE, 2)))
+        if not len(rows):
+            return 1.0
+        values, weights = angles(*self.judge.gate_tallies(self.gates[rows])), self.judge.weights
+        middles, halves = np.abs(weights) @ values / np.abs(weights).sum(), np.abs(weights @ values) / 2
+        halves *= 1 + _Z / self.scores[rows]
+        ends = np.sin(np.clip([middles + halves, middles - halves], 1e-6, np.pi / 2))
+        return float(np.square(ends[0] / ends[1]).max())
+
+    @property
+    def spread(self) -> float:
+        return float(self.judge.candidates.places[unpack(self.border.members)].var(axis=0).sum())

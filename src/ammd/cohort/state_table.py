@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from ammd.cohort.maxima import Maxima
 from ammd.cohort.screening import angles
 from ammd.cohort.search import Search
 from ammd.cohort.states import StateFamily
-from ammd.geometry.gate_bits import overlaps, pack, sum_sets, unpack
+from ammd.geometry.gate_bits import overlaps, size, sum_sets, unpack
 from ammd.geometry.gates import Box
 
 COLUMNS = (
@@ -28,7 +29,7 @@ COLUMNS = (
 _MOST_POPULATIONS = 10
 _SAME_POPULATION = 0.3  # as a Jaccard index
 _SECOND_SIDE_COST = 0.85  # one marker names a population better than two
-_MOST_CHECKED = 60
+_LEAST_BULK = 0.1  # of the cells; regions that hold nearly all leave no bulk to judge by
 _LEAST_BALANCE, _LEAST_STATISTIC = 0.45, 2.5
 
 Describe = Callable[
@@ -55,10 +56,11 @@ def state_table(
     effects = design.effects(means[:, rows, columns], search.case, floor=floors[shown][rows, columns])
     shifts, margins = effects.estimate, maxima.multiplier(design.rank) * effects.error
     strengths, units = statistics[shown][rows, columns], candidates.spreads[columns]
-    order = np.argsort(-strengths, kind="stable")
-    by_abundance = np.zeros(len(rows), bool)
-    for index in order[strengths[order] > maxima.critical][:_MOST_CHECKED]:
-        by_abundance[index] = not _moves_cells(search, members[rows[index]], columns[index])
+    significant, moves = strengths > maxima.critical, np.ones(family.tested[shown].shape, bool)
+    for row in np.unique(rows[significant]):
+        moves[row] = _moves_cells(search, members[row])
+    by_abundance = significant & ~moves[rows, columns]
+    order = np.lexsort([-strengths, by_abundance | ~significant])
     names, gates = zip(
         *(describe(family.populations[row], family.members[row]) for row in shown), strict=True
     )
@@ -74,7 +76,9 @@ def state_table(
         "statistic": strengths,
         "position": np.array(shown)[rows],
     }
-    return pd.DataFrame(table).iloc[order].reset_index(drop=True)
+    ordered = pd.DataFrame(table).iloc[order].reset_index(drop=True)
+    # As with regions, a shift is never called surer than one before it.
+    return ordered.assign(pvalue_adjusted=ordered["pvalue_adjusted"].cummax())
 
 
 def numbered(names: list[str]) -> list[str]:
@@ -100,25 +104,29 @@ def _distinct(family: StateFamily, statistics: np.ndarray, critical: float) -> l
     return shown + np.flatnonzero(n_sides == 0).tolist()
 
 
-def _moves_cells(search: Search, members: np.ndarray, column: int) -> bool:
-    """Whether the population loses cells on one side of the marker's median as it gains them on the other.
+def _moves_cells(search: Search, members: np.ndarray) -> np.ndarray:
+    """For each marker: whether the population loses cells on one side of its median as it gains on the other.
 
     A mean also shifts when one part of a population merely grows. Then the other keeps pace with the bulk.
     """
     candidates, members = search.candidates, members & search.cells
     rows = np.flatnonzero(unpack(members))
-    values, above = candidates.places[rows, column], np.zeros(len(candidates.owners), bool)
-    middle = np.median(values)
-    above[rows] = values > middle if middle < values.max() else values >= middle
-    bulk = search.bulk
-    halves = np.array([pack(above), members & ~pack(above)])
-    counts = candidates.count_members(halves)
-    # Regions that hold nearly all cells leave no bulk to judge by.
-    totals = candidates.count_members(halves | bulk) if bulk.any() else candidates.sizes[:, None]
-    if (counts == totals).all(axis=0).any():
-        totals = candidates.sizes[:, None]
-    changes = search.weights @ angles(counts, totals)
-    strengths = search.tested.model.ranking(counts, totals, search.observed)
-    return bool(
-        changes.prod() < 0 and strengths.min() > max(_LEAST_STATISTIC, _LEAST_BALANCE * strengths.max())
+    values, edges = candidates.places[rows], rows.searchsorted(64 * candidates.edges)
+    middles = np.median(values[:: 1 + len(values) // 2000], axis=0)
+    above = np.where(middles < values.max(axis=0), values > middles, values >= middles)
+
+    def halves(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+        """Each sample's cells in the upper half of every marker, and then in the lower."""
+        return np.array([np.r_[above[a:b].sum(axis=0), below[a:b].sum(axis=0)] for a, b in pairwise(edges)])
+
+    counts, totals = halves(above, ~above), candidates.sizes[:, None]
+    if size(search.bulk & ~members) > _LEAST_BULK * size(search.cells):
+        totals = counts + candidates.count_members((search.bulk & ~members)[None])
+    elif size(search.bulk) > _LEAST_BULK * size(search.cells):
+        found = ~unpack(search.bulk)[rows, None]
+        totals = halves(above & found, ~above & found) + candidates.count_members(search.bulk[None])
+    changes = (search.weights @ angles(counts, totals)).reshape(2, -1)
+    weaker, stronger = np.sort(
+        search.tested.model.ranking(counts, totals, search.observed).reshape(2, -1), axis=0
     )
+    return (changes.prod(axis=0) < 0) & (weaker > np.maximum(_LEAST_STATISTIC, _LEAST_BALANCE * stronger))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-_STEPS = 8
+_STEPS = 14
 _WIDTHS = 8  # how many widths of the border lie between it and the ball that holds `_SHELL` times as much
 _SHELL = 2.5
 _RIDGE = 10.0
