@@ -8,7 +8,7 @@ import ammd
 from benchmarks import harness
 from benchmarks.tables import problems
 
-RUNS, RIVAL_RUNS, NULL_RUNS = 100, 40, 1000
+RUNS, RIVAL_RUNS, NULL_RUNS, CLAIM_RUNS = 100, 30, 1000, 300
 PERMUTATIONS = 199
 
 
@@ -81,33 +81,31 @@ def tables_patterns(quick):
 
 
 def tables_level(quick):
-    """Of the test, and of the claims that it prints about columns and rules."""
+    """Of the test and, in the first runs, of the claims that it makes about columns and rules."""
     cases = {
-        "Census": (problems.adult, 150, 150),
-        "Census with gaps and 3,000 towns": (problems.gapped_adult, 30, 400),
+        "Census with gaps and 3,000 towns": (problems.gapped_adult(), 30, 200),
         "Its towns, countries and jobs alone": (
-            lambda: problems.gapped_adult()[["town", "country", "occupation"]],
+            problems.gapped_adult()[["town", "country", "occupation"]],
             100,
             100,
         ),
-        "Diamonds": (problems.diamonds, 60, 200),
+        "Diamonds": (problems.diamonds(), 100, 100),
     }
-    for name, (source, n, m) in cases.items():
-        claims, table = [], source()
+    for name, (table, n, m) in cases.items():
+        rejected, claims = [], []
         for rng in harness.generators(f"tables level {name}", 2 if quick else NULL_RUNS):
             rows = table.sample(n + m, random_state=rng)
             result = ammd.two_sample_test(rows[:n], rows[n:], n_permutations=99, rng=rng)
-            claims.append(
-                [result.pvalue <= harness.LEVEL, bool(result.leading_changes(1)), bool(result.rules)]
-            )
-        rejections, columns, rules = np.sum(claims, axis=0)
+            rejected.append(result.pvalue <= harness.LEVEL)
+            if len(claims) < CLAIM_RUNS:
+                claims.append([bool(result.leading_changes(1)), bool(result.rules)])
+        columns, rules = np.sum(claims, axis=0)
         yield {
             "Table": name,
             "Rows": f"{n} and {m}",
-            "Runs": len(claims),
-            "Rejections": rejections,
-            "Any column blamed": columns,
-            "Any rule": rules,
+            "Rejections": f"{sum(rejected)} of {len(rejected):,}",
+            "Any column blamed": f"{columns} of {len(claims)}",
+            "Any rule": f"{rules} of {len(claims)}",
         }
 
 

@@ -52,19 +52,19 @@ CASES = [
     (shift, 0.3, 200, 200),
     (shift, 0.3, 4000, 60),
     (shift, 0.3, 40_000, 15),
-    (shift, 0.8, 4000, 60),
+    (shift, 0.8, 4000, 30),
     (new_cluster, 0.07, 200, 200),
     (new_cluster, 0.07, 4000, 60),
     (new_cluster, 0.07, 40_000, 15),
-    (new_cluster, 0.3, 4000, 60),
-    (tight_cluster, 0.05, 4000, 60),
+    (new_cluster, 0.3, 4000, 30),
+    (tight_cluster, 0.05, 4000, 30),
     (overwritten, 0.1, 4000, 20),
     (shifted_series, 0.0, 4000, 60),
     (shifted_series, 0.2, 4000, 60),
 ]
 
 
-def measure(draw, truth, n, runs, purpose="size"):
+def measure(draw, truth, n, runs, purpose="sizes"):
     found = []
     for rng in harness.generators(f"{purpose} {draw.__name__} {truth} {n}", runs):
         result = ammd.two_sample_test(

@@ -11,7 +11,7 @@ import numpy as np
 
 N_FOLDS = 5
 _CONFIDENCE = 0.95
-_FIRST_T, _FURTHER_T = 1.5, 3.0  # the t-statistic that a witness needs to be used
+_FIRST_T, _FURTHER_T = 1.5, 4.0  # the t-statistic that a witness needs; with less, the best of many is noise
 _MOST_WITNESSES = 12
 # Each fold is judged by a set that the others chose, so the folds' errors agree. Where the samples hardly
 # differ that doubles the variance, and it fades as the gap grows beyond so many standard errors.
@@ -116,16 +116,20 @@ def _forward_weights(witnesses: np.ndarray, is_first: np.ndarray) -> np.ndarray:
 
 
 def _best_cut(values: np.ndarray, is_first: np.ndarray) -> float:
-    """Where the gap less its standard error is greatest: rows that add only noise are left outside."""
-    if not len(values) or values.min() == values.max():
+    """Where the gap less its standard error is greatest: rows that add only noise are left outside.
+
+    The cut halfway between the means is steadier than one that is searched for, so it pays no error.
+    """
+    if is_first.all() or not is_first.any() or values.min() == values.max():
         return np.inf
     first, second = np.sort(values[is_first]), np.sort(values[~is_first])
     ordered = np.sort(values)
     # Ranks crowd at both ends, where a small set may hold all the difference.
     ranks = ((1 - np.cos(np.linspace(0, np.pi, 400))) / 2 * (len(ordered) - 1)).astype(int)
-    cuts = ordered[ranks]
+    cuts = np.append(ordered[ranks], first.mean() / 2 + second.mean() / 2)
     below = [np.searchsorted(own, cuts, side="right") / len(own) for own in (first, second)]
     errors = np.sqrt(below[0] * (1 - below[0]) / len(first) + below[1] * (1 - below[1]) / len(second))
+    errors[-1] = 0
     cut = cuts[np.argmax(below[1] - below[0] - errors)]
     after = ordered[min(np.searchsorted(ordered, cut, side="right"), len(ordered) - 1)]
     return float(cut / 2 + after / 2)

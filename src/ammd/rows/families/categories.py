@@ -91,14 +91,6 @@ class Categories:
                 columns=blamed,
                 change="levels",
             ),
-            # So scaled, every column's sum of energies varies alike, however many levels it has.
-            Score(
-                "the shares of many levels",
-                inputs,
-                matrices * claims[:, None, None] ** 0.25,
-                columns=blamed,
-                change="levels",
-            ),
             Score(
                 "rare or new levels", *rarities, chance, columns=self.columns[varying, None], change="levels"
             ),
