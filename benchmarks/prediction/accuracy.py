@@ -11,13 +11,14 @@ from sklearn.preprocessing import StandardScaler
 
 import ammd
 from ammd.cohort.features import WEIGHTS
-from benchmarks import cohort_problems, harness
+from benchmarks import harness
+from benchmarks.populations import problems
 
 RARE = {
-    "blasts, 0.5% of 2,000 cells": lambda rng: cohort_problems.residual_disease(rng, 0.005),
-    "blasts, 0.2% of 2,000 cells": lambda rng: cohort_problems.residual_disease(rng, 0.002),
-    "stimulated B cells in `bcrxl`, 1%": lambda rng: cohort_problems.spike_in(rng, 0.01),
-    "a random population of `crohn`, 1.5%": lambda rng: cohort_problems.enlarged(rng, "crohn", 0.015),
+    "blasts, 0.5% of 2,000 cells": lambda rng: problems.residual_disease(rng, 0.005),
+    "blasts, 0.2% of 2,000 cells": lambda rng: problems.residual_disease(rng, 0.002),
+    "stimulated B cells in `bcrxl`, 1%": lambda rng: problems.spike_in(rng, 0.01),
+    "a random population of `crohn`, 1.5%": lambda rng: problems.enlarged(rng, "crohn", 0.015),
 }
 
 

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 import ammd
 from benchmarks import harness
-from benchmarks.cohort_problems import NULLS, batched, effect, two_groups, with_covariate
+from benchmarks.designs.problems import NULLS, batched, effect, two_groups, with_covariate
 
 QUICK_STUDY = {"n_references": 32, "n_permutations": 1}
 

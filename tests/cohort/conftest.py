@@ -10,7 +10,7 @@ BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 @pytest.fixture(scope="session")
 def simulate():
     """The benchmarks' cohorts."""
-    files = "cohort_problems.py", "designs/problems.py"
+    files = "populations/problems.py", "designs/problems.py"
     return SimpleNamespace(
         **{k: v for file in files for k, v in runpy.run_path(str(BENCHMARKS / file)).items()}
     )

@@ -281,7 +281,7 @@ class Search:
         # Where each explains the other, or neither is stronger, a large fold change is the likelier cause.
         if (tied or kept[0] < EXPLAINED) and max(folds) > _CLEARLY_LARGER * min(folds):
             return folds[1] > folds[0]
-        # Else it is the more compact population: that one changed is likelier than that several did, all alike.
+        # Else it is the more compact population: one changes more often than several do, all alike.
         return tied and second.spread < first.spread
 
     def _cause(self, start: _Start, earlier: list[Region]) -> _Start | None:

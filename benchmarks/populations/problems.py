@@ -1,4 +1,4 @@
-"""Cohorts for the benchmarks: real ones, spike-ins, and simulations with and without a group effect.
+"""Cohorts for the benchmarks: real ones, and some with a rare population added.
 
 Each generator takes a NumPy Generator and returns the arguments of `compare_groups`.
 """
@@ -11,7 +11,7 @@ import numpy as np
 from ammd.io import open_cohort
 from ammd.simulate import COFACTOR, simulate_marrow
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 
 
 @cache
@@ -26,11 +26,6 @@ def real(name):
         "groups": cohort.groups.to_numpy(str),
         "subjects": subjects,
     }, cohort.panel.markers
-
-
-def thinned(rng, name, n_cells):
-    cohort = real(name)[0]
-    return cohort | {"clouds": [rng.permutation(cloud)[:n_cells] for cloud in cohort["clouds"]]}
 
 
 def spike_in(rng, share, marker="CD20"):
