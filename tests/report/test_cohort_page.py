@@ -127,7 +127,7 @@ def test_a_click_on_a_density_chooses_its_sample(report):
         report.figure("densities").locator(".plot").bounding_box(),
     )
     rows, columns = np.nonzero(np.ptp(pixels[:, 600:], axis=2) > 50)  # only the far sample has cells there
-    report.page.mouse.click(box["x"] + 600 + columns[0], box["y"] + 30 + rows[0])
+    report.page.mouse.click(box["x"] + 600 + int(columns[0]), box["y"] + 30 + int(rows[0]))
     assert "Sample far" in report.words("densities")
 
 

@@ -35,7 +35,7 @@ def plot_test(result: TestResult, kind: str | None = None, **options: Any) -> Fi
         panels = quarters(canvas, height_ratios=(4, 3))
         views["points"](panels[0], **options)
         views["witness"](panels[1], **options)
-        views.get("pairs", views["null"])(panels[2])
+        views["pairs" if result.pairs else "null"](panels[2])
         views["columns"](panels[3])
 
     return to_pyplot(overview)
@@ -55,7 +55,7 @@ def _views(result: TestResult) -> dict[str, Callable[..., None]]:
         "columns": lambda canvas: draw_ranking(canvas, column_ranking(result)),
         "sizes": lambda canvas: draw_effects(canvas, column_sizes(result)),
     }
-    if len(result.names) > 2:
+    if result.pairs:
         views["pairs"] = lambda canvas: draw_heatmap(canvas, pairs_heatmap(result))
     return views
 

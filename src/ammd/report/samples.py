@@ -110,7 +110,7 @@ def _rules_part(result: TestResult, points: Points, values: np.ndarray) -> Part:
 
 
 def _pairs_part(result: TestResult, points: Points) -> Part:
-    if len(result.names) <= 2:
+    if len(result.pairs) <= 1:
         return {}
     pairs, positions = pd.DataFrame(result.pairs), content.pair_positions(result)
     pairs["top_columns"] = pairs["top_columns"].map(", ".join)
