@@ -18,14 +18,13 @@ def rates(pvalues, levels=LEVELS):
 
 
 def split(rows, size):
-    rows = getattr(rows, "iloc", rows), len(rows)
-    return [rows[0][start : start + size] for start in range(0, rows[1], size)]
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 def screens_level(quick):
     for name, draw in problems.ROWS.items():
         is_table = "levels" in name  # which are slower to read
-        for m, n, baselines, samples in (2000, 20, 20, 2500), (200, 20, 40, 500), (200, 1000, 200, 1):
+        for m, n, baselines, samples in (2000, 20, 12, 2000), (200, 20, 25, 400), (200, 1000, 100, 1):
             if quick:
                 baselines, samples = 1, 1
             elif is_table:
@@ -39,7 +38,7 @@ def screens_level(quick):
 
 def screens_false_discoveries(quick):
     for changed in 0, 0.01, 0.2:
-        shares, found, runs = [], [], 1 if quick else 100 if changed < 0.1 else 30
+        shares, found, runs = [], [], 1 if quick else 80 if changed < 0.1 else 20
         for rng in harness.generators(f"screens false discoveries {changed}", runs):
             rows, samples = rng.lognormal(size=(1000, 5)), rng.lognormal(size=(20 if quick else 500, 20, 5))
             is_changed = np.arange(len(samples)) < changed * len(samples)
@@ -60,7 +59,7 @@ def screens_days(quick):
     for kind in list(problems.DAYS)[: 1 if quick else None]:
         for n_days in 8, 30, 100:
             pvalues, by_rows = [], []
-            for rng in harness.generators(f"screens days {kind} {n_days}", 1 if quick else 20):
+            for rng in harness.generators(f"screens days {kind} {n_days}", 1 if quick else 10):
                 days = [problems.day(kind, rng) for _ in range(n_days)]
                 rows, units = np.concatenate(days), np.repeat(np.arange(n_days), list(map(len, days)))
                 new = [problems.day(kind, rng) for _ in range(5 if quick else 150)]

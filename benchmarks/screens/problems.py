@@ -47,14 +47,18 @@ def energy_distances(baseline, samples):
 
 
 def energy_pvalues(baseline, samples, rng, n_permutations=999):
-    """The E-test. The baseline's distances are worked out once, and a product of matrices permutes."""
-    among, pvalues = cdist(baseline, baseline).astype(np.float32), []
+    """The E-test. The baseline's distances are worked out once, and a permutation sums only the sample's."""
+    among, m, pvalues, draws = cdist(baseline, baseline).astype(np.float32), len(baseline), [], {}
     for rows in samples:
-        n, m, across = len(rows), len(baseline), cdist(rows, baseline).astype(np.float32)
+        n, across = len(rows), cdist(rows, baseline).astype(np.float32)
         distances = np.block([[cdist(rows, rows).astype(np.float32), across], [across.T, among]])
-        labels = np.tile(np.repeat(np.float32([1 / n, -1 / m]), [n, m]), (n_permutations + 1, 1))
-        labels[1:] = rng.permuted(labels[1:], axis=1)
-        statistics = -np.vecdot(labels @ distances, labels)
+        if n not in draws:
+            others = [np.sort(rng.choice(n + m, n, replace=False)) for _ in range(n_permutations)]
+            draws[n] = np.array([np.arange(n), *others])
+        totals = distances.sum(axis=1, dtype=float)
+        within = np.array([distances[own[:, None], own].sum(dtype=float) for own in draws[n]])
+        between = totals[draws[n]].sum(axis=1) - within
+        statistics = 2 * between / n / m - within / n**2 - (totals.sum() - 2 * between - within) / m**2
         pvalues.append(np.mean(statistics >= statistics[0]))
     return np.array(pvalues)
 

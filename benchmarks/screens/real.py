@@ -21,7 +21,7 @@ FAULTS = {
 def screens_elec(quick):
     table = pd.read_csv(harness.SHARED / "data/tables/elec.csv.gz")
     days = [table[start : start + ROWS_PER_DAY] for start in range(0, len(table), ROWS_PER_DAY)]
-    streams = harness.generators("screens elec", 1 if quick else 10)
+    streams = harness.generators("screens elec", 1 if quick else 6)
     designs = {
         "200 random days; 60 others": [np.split(rng.permutation(len(days))[:260], [200]) for rng in streams],
         "90 days; the next 7": [np.split(np.arange(start, start + 97), [90]) for start in range(0, 848, 28)],
@@ -53,7 +53,7 @@ def screens_papalexi(quick):
     strong = [name for name in guides if name.startswith(("IFNGR", "JAK2", "STAT1"))]
     for null in "rows", "units, within replicates":
         counts = []
-        for rng in harness.generators("screens papalexi", 1 if quick else 10):
+        for rng in harness.generators("screens papalexi", 1 if quick else 6):
             held_out = rng.choice(controls, 3, replace=False).tolist()
             rows = pd.concat(guides[name] for name in controls if name not in held_out)
             screened = [name for name in guides if name not in controls or name in held_out]

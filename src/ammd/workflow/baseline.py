@@ -171,17 +171,15 @@ class Baseline:
                 "strata must be a dict from each sample's name to its stratum, or to its rows' own."
             )
         given = {} if strata is None else strata
-        verdicts = judge(
-            fitted, (self._matched(own, str(name), given.get(name)) for name, own in named.items())
-        )
+        matched = (self._matched(own, str(name), given.get(name)) for name, own in named.items())
+        verdicts = judge(fitted, matched, ALPHA)
         adjusted = false_discovery_rates(verdicts.pvalues)
         hits, shown = adjusted <= ALPHA, verdicts.pvalues <= ALPHA
         clusters, places = np.zeros(len(hits), int), np.full((len(hits), 2), np.nan)
-        clusters[hits], places[hits] = arrange(verdicts.deviates[hits], generator(self._stored.seed))
+        clusters[hits], places[hits] = arrange(verdicts.deviates[hits[shown]], generator(self._stored.seed))
         top, columns = np.full(len(hits), "", object), self.columns
         top[shown] = [
-            ", ".join(wording.leading(columns, own))
-            for own in column_scores(fitted, verdicts.deviates[shown])
+            ", ".join(wording.leading(columns, own)) for own in column_scores(fitted, verdicts.deviates)
         ]
         index = pd.Index(list(named), name="sample", tupleize_cols=False)
         table = pd.DataFrame(

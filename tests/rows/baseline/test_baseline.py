@@ -77,6 +77,29 @@ def test_what_the_baseline_never_had_is_found(shop, rng, column, value):
     assert result.top_columns[0] == column
 
 
+def test_rounding_is_found_and_single_precision_is_not(rng):
+    def readings(n):
+        return pd.DataFrame({"level": rng.normal(size=n), "dose": rng.choice([0.1, 0.42, 0.7, 1 / 3], n)})
+
+    baseline = ammd.Baseline(readings(3000), rng=0)
+    assert baseline.test(readings(3000).astype("float32")).pvalue > 0.01
+    rounded = baseline.test(readings(50).round({"level": 2}))
+    assert (rounded.pvalue < 1e-6, rounded.top_columns[0]) == (True, "level")
+
+
+def test_a_subgroup_is_found_among_many_columns(rng):
+    samples = rng.normal(size=(10, 100, 30))
+    samples[:, :10] += 5 * rng.choice([-1, 1], (10, 1, 30)) / 30**0.5 * (-1) ** np.arange(10)[:, None]
+    assert ammd.Baseline(rng.normal(size=(1500, 30)), rng=0).screen(samples).pvalue.median() < 0.01
+
+
+def test_the_baselines_own_rows_do_not_differ_from_it(rng):
+    days = rng.normal(size=(10, 60, 40))
+    rows = np.concatenate(days)
+    assert ammd.Baseline(rows, rng=0).test(rows).pvalue > 0.05
+    assert ammd.Baseline(rows, units=np.arange(600) // 60, rng=0).screen(days).pvalue_adjusted.min() > 0.05
+
+
 def test_a_screen_finds_names_and_clusters_its_hits(baseline, rng):
     samples = {f"same {index}": normal(rng, 80) for index in range(60)}
     samples |= {f"up {index}": normal(rng, 80, 0.9 + index / 4) for index in range(8)}
@@ -140,6 +163,7 @@ def test_units_make_their_variation_ordinary(rng):
     assert faulty.pvalue < 0.002
     assert faulty.top_columns[0] == "column 2"
     assert "40 units" in str(faulty)
+    assert by_days.test(day(1000)).pvalue < 1e-8
 
 
 def test_strata_take_out_the_replicates(rng):

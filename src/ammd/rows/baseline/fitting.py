@@ -17,6 +17,8 @@ from ammd.rows.baseline.labels import Labels
 from ammd.rows.baseline.laws import RowDraws, Simulation
 from ammd.rows.baseline.limits import Limits
 from ammd.rows.baseline.nulls import RowNull, UnitNull
+from ammd.rows.baseline.overlap import PoolMarks
+from ammd.rows.baseline.ranges import Ranges
 from ammd.rows.baseline.size import Sizer, Views
 from ammd.rows.baseline.variation import RowVariation
 from ammd.rows.feature_set import pool_size
@@ -41,7 +43,9 @@ class Fitted:
     features: Features
     by_rows: RowNull
     by_units: UnitNull | None
+    ranges: Ranges | None  # with units
     limits: Limits
+    marks: PoolMarks
     sizer: Sizer
 
     @single_threaded_blas()
@@ -70,8 +74,7 @@ def fit(cloud: Cloud, by_unit: Labels | None, by_stratum: Labels | None, rng: np
 
     held_out, strata = Without(cloud, spent), np.delete(strata, spent)
     units = np.unique(np.delete(units, spent), return_inverse=True)[1]
-    counts = np.zeros((units.max() + 1, strata.max() + 1), int)
-    np.add.at(counts, (units, strata), 1)
+    counts = _cross_counts(units, strata)
     # A cell is the rows of one unit in one stratum.
     sums = features.totals([held_out], np.unique(units * counts.shape[1] + strata, return_inverse=True)[1])
     means = np.zeros((counts.shape[1], sums.shape[1]))
@@ -84,12 +87,15 @@ def fit(cloud: Cloud, by_unit: Labels | None, by_stratum: Labels | None, rng: np
     draws = _row_draws(features, points[:_DRAWN_ROWS], strata[:_DRAWN_ROWS], variation)
     seed = int(rng.integers(1 << 62))
     by_rows = RowNull(variation, Simulation(features, draws, draws.largest, seed))
-    by_units = UnitNull.fit(features, sums, counts, draws, seed) if len(counts) > 1 else None
+    by_units, ranges = None, None
+    if by_unit is not None:
+        by_units = UnitNull.fit(features, sums, counts, draws, seed)
+        ranges = Ranges.fit(points, units[measured], features.fitted.coordinates.varying)
 
     place = features.fitted.coordinates.place
     sizer = Sizer.fit(Views.fit(place(pool), cloud.kinds, rng), place(points), strata)
     limits = Limits.fit(features, draws.residuals, variation, has_units=by_units is not None)
-    return Fitted(single, features, by_rows, by_units, limits, sizer)
+    return Fitted(single, features, by_rows, by_units, ranges, limits, PoolMarks.fit(pool, points), sizer)
 
 
 def _check_sizes(cloud: Cloud, units: Labels | None, strata: Labels | None) -> None:
@@ -130,28 +136,31 @@ def _units_to_fit(units: np.ndarray, strata: np.ndarray) -> np.ndarray:
 
     Whole units are spent, since a new unit's rows would lie farther from the fit than those of an old one.
     """
-    counts = np.zeros((units.max() + 1, strata.max() + 1), int)
-    np.add.at(counts, (units, strata), 1)
-    left, n_units = counts.sum(axis=0), len(counts)
-    least_rows, least_units = np.maximum(left // 3, FEWEST_ROWS // 2), np.minimum((counts > 0).sum(axis=0), 2)
-    units_left, spent, n_spent = (counts > 0).sum(axis=0), np.zeros(n_units, bool), 0
-    wanted, most = (
-        max(n_units // 4, n_units - _MOST_HELD_OUT_UNITS),
-        n_units - max(FEWEST_UNITS - 1, n_units // 2),
-    )
+    counts = _cross_counts(units, strata)
+    n_units, rows_left, units_left = len(counts), counts.sum(axis=0), (counts > 0).sum(axis=0)
+    least_rows, least_units = np.maximum(rows_left // 3, FEWEST_ROWS // 2), np.minimum(units_left, 2)
+    fewest = max(n_units // 4, n_units - _MOST_HELD_OUT_UNITS)
+    most = n_units - max(FEWEST_UNITS - 1, n_units // 2)
+    spent, n_spent = np.zeros(n_units, bool), 0
     for unit, own in enumerate(counts):
-        if n_spent >= wanted and (
-            n_spent >= most or len(units) - left.sum() >= min(len(units) // 5, _ENOUGH_POOL)
-        ):
+        has_rows = len(units) - rows_left.sum() >= min(len(units) // 5, _ENOUGH_POOL)
+        if n_spent >= fewest and (has_rows or n_spent >= most):
             break
-        if (left - own >= least_rows).all() and (units_left - (own > 0) >= least_units).all():
-            spent[unit], n_spent, left, units_left = True, n_spent + 1, left - own, units_left - (own > 0)
-    if len(units) - left.sum() < FEWEST_ROWS // 3 or not (units_left > 1).any():
+        if (rows_left - own >= least_rows).all() and (units_left - (own > 0) >= least_units).all():
+            spent[unit], n_spent = True, n_spent + 1
+            rows_left, units_left = rows_left - own, units_left - (own > 0)
+    if len(units) - rows_left.sum() < FEWEST_ROWS // 3 or not (units_left > 1).any():
         raise InputError(
             "The baseline has too few units to fit on some and keep others to compare with. It needs more "
             "units of a like size, several in each stratum."
         )
     return spent
+
+
+def _cross_counts(units: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    counts = np.zeros((units.max() + 1, strata.max() + 1), int)
+    np.add.at(counts, (units, strata), 1)
+    return counts
 
 
 def _rows_to_measure(strata: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:

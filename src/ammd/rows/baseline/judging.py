@@ -37,15 +37,19 @@ class Verdicts(NamedTuple):
 
 
 @single_threaded_blas()
-def judge(fitted: Fitted, samples: Iterable[Sample]) -> Verdicts:
-    """No verdict depends on another sample, and only a few samples are held at a time."""
+def judge(fitted: Fitted, samples: Iterable[Sample], level: float = 1.0) -> Verdicts:
+    """No verdict depends on another sample, and only a few samples are held at a time.
+
+    The deviates are bulky, so they are kept only for the samples whose p-value is at most `level`.
+    """
     batches, parts = _batches(samples), []
     while some := list(islice(batches, 2 * thread_count())):
         # Drawn here, each law is shared out among the threads, and not drawn by each of them.
         sizes = np.array([sample.cloud.n_rows for batch in some for sample in batch])
-        for null in filter(None, (fitted.by_rows, fitted.by_units)):
-            interpolate(null.laws, sizes, lambda law, near: np.zeros(len(near)))
-        parts += thread_map(lambda batch: _judge_batch(fitted, batch), some)
+        for laws in fitted.by_rows.laws, (fitted.by_units or fitted.by_rows).laws:
+            interpolate(laws, sizes, lambda law, near: np.zeros(len(near)))
+        for part in thread_map(lambda batch: _judge_batch(fitted, batch), some):
+            parts.append(part._replace(deviates=part.deviates[part.pvalues <= level]))
     return Verdicts(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -63,13 +67,9 @@ def look_closer(fitted: Fitted, sample: Sample, verdict: Verdicts) -> Closer:
     """From the verdict on this sample alone. The witness follows the score that has the most evidence."""
     features, rows, null = fitted.features, fitted.by_rows.variation, fitted.by_units or fitted.by_rows
     law, values = nearest(null.laws, sample.cloud.n_rows), features.measure(verdict.deviates)
-    if fitted.by_units is None:
-        statistic, others = law.fusion(values), law.tail.values
-    else:
-        statistic, others = (
-            surprises(null.laws, verdict.n_rows, values, fitted.by_units.widths),
-            fitted.by_units.ordinary.values,
-        )
+    statistic, others = law.fusion(values), law.tail.values
+    if (units := fitted.by_units) is not None:
+        statistic, others = surprises(units.laws, verdict.n_rows, values, units.widths), units.ordinary.values
     best = int(law.fusion.evidence(values[0]).argmax())
     score, positions = features.scores.scores[best], features.scores.positions[best]
     energies = features.scores.by_group(features.energies(verdict.deviates))[best]
@@ -115,11 +115,14 @@ def _judge_batch(fitted: Fitted, batch: Sequence[Sample]) -> Verdicts:
         for cloud, own in zip(clouds, rows, strict=True)
     ]
     summary = Summary(features.totals(whole) / counts.sum(axis=1, keepdims=True), counts)
-    (pvalues, deviates), checked = _test(fitted, summary), Summary(summary.means.copy(), counts)
+    (pvalues, deviates), checked = _test(fitted, summary), Summary(summary.means.copy(), counts.astype(float))
     if len(small := np.flatnonzero(pvalues <= _CHECKED)):
         limited = _limited(fitted, [rows[index] for index in small], summary.mixes[small])
         cautious, deviates[small] = _test(fitted, limited)
-        pvalues[small], checked.means[small] = np.maximum(pvalues[small], cautious), limited.means
+        pvalues[small] = np.maximum(pvalues[small], cautious)
+        checked.means[small], checked.counts[small] = limited
+    if fitted.ranges is not None:
+        pvalues = np.minimum(pvalues, fitted.ranges.pvalues(rows))
     centres = features.scores.positions[features.centres].ravel()
     return Verdicts(
         summary.sizes,
@@ -139,14 +142,19 @@ def _test(fitted: Fitted, samples: Summary) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _limited(fitted: Fitted, samples: Sequence[np.ndarray], mixes: np.ndarray) -> Summary:
-    features, centres = fitted.features, mixes @ fitted.by_rows.variation.means
-    if fitted.by_units is not None:  # a unit may lie anywhere, so its rows are held around its own middle
-        some = [rows[:: -(-len(rows) // _MEDIAN_ROWS)] for rows in samples]
-        centres = np.array(
-            [np.median(features.sums(own, np.arange(len(own)), len(own)), axis=0) for own in some]
-        )
+    """The samples without the pool's own rows, and with no one row counting for much."""
+    samples = [fitted.marks.others(rows) for rows in samples]
     sizes = np.array([len(rows) for rows in samples])
-    return Summary(fitted.limits.means(features, samples, centres), mixes * sizes[:, None])
+    features, means = fitted.features, mixes @ fitted.by_rows.variation.means
+    if left := [rows for rows in samples if len(rows)]:
+        centres = means[sizes > 0]
+        if fitted.by_units is not None:  # a unit may lie anywhere, so its rows are held around its own middle
+            some = (rows[:: -(-len(rows) // _MEDIAN_ROWS)] for rows in left)
+            centres = np.array(
+                [np.median(features.sums(own, np.arange(len(own)), len(own)), axis=0) for own in some]
+            )
+        means[sizes > 0] = fitted.limits.means(features, left, centres)
+    return Summary(means, mixes * np.maximum(sizes, 1)[:, None])
 
 
 def _some_rows(cloud: Cloud) -> np.ndarray:

@@ -40,16 +40,16 @@ class Tail(NamedTuple):
     """
 
     values: np.ndarray  # ascending
-    count: int  # of the largest, which the smooth tail stands for
+    n_top: int  # the largest values, which the smooth tail stands for
     scale: float
     bend: float  # 0 would give an exponential tail
 
     def sf(self, observed: np.ndarray) -> np.ndarray:
-        total, start = len(self.values) + 1, self.values[-self.count - 1]
+        total, start = len(self.values) + 1, self.values[-self.n_top - 1]
         ties = TIE_TOLERANCE * (1 + np.abs(observed))
         counted = len(self.values) - np.searchsorted(self.values, observed - ties)
         excess = np.maximum(observed - ties - start, 0) / self.scale
-        smooth = (self.count + 1) * np.exp((1 - np.sqrt(1 + 2 * self.bend * excess)) / self.bend)
+        smooth = (self.n_top + 1) * np.exp((1 - np.sqrt(1 + 2 * self.bend * excess)) / self.bend)
         return np.maximum(
             np.where(excess > 0, np.maximum(smooth, counted), counted + 1) / total, LEAST_PVALUE
         )
@@ -151,7 +151,8 @@ def nearest(laws: Sequence[Law] | Simulation, size: int) -> Law:
     return laws[int(np.abs(np.log(SIZES / size)).argmin())]
 
 
-class RowDraws(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class RowDraws:
     """Null samples: some of the baseline's held-out rows, set against the rest of them."""
 
     residuals: np.ndarray  # (rows, features) float32, which sum to 0
@@ -189,7 +190,8 @@ def _sum_chosen(table: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     return sums
 
 
-class UnitDraws(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class UnitDraws:
     """Null samples that also vary as a whole, in the directions in which the baseline's units do."""
 
     within: RowDraws

@@ -1,7 +1,7 @@
 """The two nulls: that a sample's rows are like the baseline's, or that it is one more of its units."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -23,7 +23,7 @@ from ammd.rows.baseline.variation import RowVariation, Summary, UnitVariation, s
 
 _FOLDS = 20
 _MOST_PATTERNS = 256
-_UNIT_TAIL, _MOST_TAIL_UNITS = 0.1, 20  # the share of the units to which the smooth tail is fitted
+_UNIT_TAIL, _MOST_TAIL_UNITS = 0.1, 20  # the share of the units, and the most, that the tail is fitted to
 _PRIOR_UNITS = 4  # the simulated law counts as so many more units in that tail
 _SEEN = 0.03  # about the least p-value that the units themselves vouch for
 _ORDINARY = 0.9  # this quantile of the fused statistic adds nothing to a distance
@@ -87,31 +87,17 @@ class UnitNull:
         cls, features: Features, sums: np.ndarray, counts: np.ndarray, draws: RowDraws, seed: int
     ) -> Self:
         """From the sums of each unit in each stratum that it has rows in, and (units, strata) counts."""
-        rows, groups = draws.rows, [own.ravel() for own in features.scores.positions]
-        owners, strata = np.nonzero(counts)
+        rows, owners = draws.rows, np.nonzero(counts)[0]
         totals = np.add.reduceat(sums, np.searchsorted(owners, np.arange(len(counts))))
         units = Summary(totals / counts.sum(axis=1, keepdims=True), counts)
-        variation = UnitVariation.fit(units, rows, groups)
+        variation = UnitVariation.fit(units, rows, features)
 
         patterns = variation.deviates(units, rows)[:_MOST_PATTERNS].astype(np.float32)
         patterns /= np.maximum(np.linalg.norm(patterns, axis=0), 1e-12)
         draw = UnitDraws(draws, patterns, variation.variances / rows.pooled)
-        laws, left_out = Simulation(features, draw, SIZES[-1], seed), []
+        laws = Simulation(features, draw, SIZES[-1], seed)
 
-        folds = np.arange(len(counts)) % _FOLDS
-        for fold in np.unique(folds):
-            kept = folds != fold
-            left = counts[kept].sum(axis=0)
-            means = (
-                (strata == np.arange(len(left))[:, None]) * kept[owners] @ sums / np.maximum(left, 1)[:, None]
-            )
-            others = replace(rows, means=means, counts=np.clip(left, 1, rows.counts))
-            fitted = UnitVariation.fit(Summary(units.means[kept], counts[kept]), others, groups)
-            judged = ~kept & ~counts[:, left == 0].any(axis=1)
-            held = Summary(units.means[judged], counts[judged])
-            if judged.any():
-                left_out.append((held.sizes, features.measure(fitted.deviates(held, others))))
-        sizes, values = map(np.concatenate, zip(*left_out, strict=True))
+        sizes, values = map(np.concatenate, zip(*_left_out(features, units, sums, rows), strict=True))
         fusions = [nearest(laws, size).fusion for size in sizes]
         excesses = np.maximum(
             [(own - each.origins) * each.slopes for own, each in zip(values, fusions, strict=True)], 0
@@ -128,6 +114,22 @@ class UnitNull:
         pvalues = self.ordinary.sf(found)
         # A few units cannot show how far the rare ones go, so deep p-values are drawn back toward theirs.
         return pvalues * np.maximum(_SEEN / pvalues, 1) ** (self.share**2 / 2), deviates
+
+
+def _left_out(
+    features: Features, units: Summary, sums: np.ndarray, rows: RowVariation
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The sizes and scores of a few units at a time, as new samples against the other units."""
+    (owners, strata), folds = np.nonzero(units.counts), np.arange(len(units.counts)) % _FOLDS
+    for fold in np.unique(folds):
+        kept = folds != fold
+        left = units.counts[kept].sum(axis=0)
+        shares = (strata == np.arange(len(left))[:, None]) * kept[owners] / np.maximum(left, 1)[:, None]
+        others = replace(rows, means=shares @ sums, counts=np.clip(left, 1, rows.counts))
+        variation = UnitVariation.fit(units.part(kept), others, features)
+        judged = units.part(~kept & ~units.counts[:, left == 0].any(axis=1))
+        if len(judged.counts):
+            yield judged.sizes, features.measure(variation.deviates(judged, others))
 
 
 def _widths(excess: np.ndarray, n_units: int) -> np.ndarray:

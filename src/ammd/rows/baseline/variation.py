@@ -31,6 +31,9 @@ class Summary(NamedTuple):
     def mixes(self) -> np.ndarray:
         return self.counts / self.sizes[:, None]
 
+    def part(self, chosen: np.ndarray) -> "Summary":
+        return Summary(self.means[chosen], self.counts[chosen])
+
 
 @dataclass(frozen=True, eq=False)
 class RowVariation:
@@ -97,8 +100,9 @@ class UnitVariation:
     shared: np.ndarray  # (strata,): the part of a unit's variance that is left in the baseline's mean
 
     @classmethod
-    def fit(cls, units: Summary, rows: RowVariation, groups: Sequence[np.ndarray]) -> Self:
-        """Features in one of the `groups` borrow strength from each other."""
+    def fit(cls, units: Summary, rows: RowVariation, features: Features) -> Self:
+        """The features of one score borrow strength from each other."""
+        groups = [own.ravel() for own in features.scores.positions]
         sizes, totals, noise = units.sizes, units.counts.sum(axis=0), rows.errors(units)[0]
         shares = units.counts / np.maximum(totals, 1)
         # A unit is part of the mean that it is compared with, and so looks nearer than a new one would.
