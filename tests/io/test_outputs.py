@@ -159,6 +159,11 @@ def test_formulas_stay_text_and_numbers_stay_numbers():
     assert [list(column) for column in zip(*rows, strict=True)] == [safe, safe, ["-0.5"] * 6 + [""]]
 
 
+def test_a_matrix_is_written_like_any_table():
+    table = pd.DataFrame([[1 / 3, np.nan], [-1e-20, np.inf]], ["=nan", "a,b"], ["x", "y"])
+    assert csv_text(table, index=True) == csv_text(table.astype(object), index=True)
+
+
 def test_json_is_strict():
     text = json_text({"a": np.float32("nan"), "b": np.array([1, np.inf]), 3: (np.int64(2), Path("x"))})
     assert json.loads(text) == {"a": None, "b": [1, None], "3": [2, "x"]}

@@ -35,7 +35,13 @@ def csv_text(table: pd.DataFrame, *, index: bool = False) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(_cell, [table.index.name, *table.columns] if index else table.columns))
-    writer.writerows(map(_cell, row) for row in table.itertuples(index=index, name=None))
+    if index and table.size and all(dtype == "float64" for dtype in table.dtypes):
+        # A matrix of distances has millions of numbers, so each row's are formatted in one call.
+        numbers = ",".join(["%.8g"] * table.shape[1])
+        for name, row in zip(table.index, table.to_numpy(), strict=True):
+            writer.writerow([_cell(name), *(numbers % tuple(row.tolist())).replace("nan", "").split(",")])
+    else:
+        writer.writerows(map(_cell, row) for row in table.itertuples(index=index, name=None))
     return text.getvalue()
 
 
