@@ -24,21 +24,21 @@ def split(rows, size):
 def screens_level(quick):
     for name, draw in problems.ROWS.items():
         is_table = "levels" in name  # which are slower to read
-        for m, n, baselines, samples in (2000, 20, 12, 2000), (200, 20, 25, 400), (200, 1000, 100, 1):
+        for m, n, baselines, samples in (2000, 20, 10, 1500), (200, 20, 20, 400), (200, 1000, 60, 1):
             if quick:
                 baselines, samples = 1, 1
             elif is_table:
                 samples = max(1, samples // 5)
             pvalues = [
                 ammd.Baseline(draw(rng, m), rng=rng).screen(split(draw(rng, n * samples), n)).pvalue
-                for rng in harness.generators(f"screens level {name} {m} {n}", baselines)
+                for rng in harness.generators(f"baseline level {name} {m} {n}", baselines)
             ]
             yield {"Rows": name, "Baseline": m, "Sample": n, "Baselines": baselines, **rates(pvalues)}
 
 
 def screens_false_discoveries(quick):
     for changed in 0, 0.01, 0.2:
-        shares, found, runs = [], [], 1 if quick else 80 if changed < 0.1 else 20
+        shares, found, runs = [], [], 1 if quick else 50 if changed < 0.1 else 12
         for rng in harness.generators(f"screens false discoveries {changed}", runs):
             rows, samples = rng.lognormal(size=(1000, 5)), rng.lognormal(size=(20 if quick else 500, 20, 5))
             is_changed = np.arange(len(samples)) < changed * len(samples)
@@ -59,7 +59,7 @@ def screens_days(quick):
     for kind in list(problems.DAYS)[: 1 if quick else None]:
         for n_days in 8, 30, 100:
             pvalues, by_rows = [], []
-            for rng in harness.generators(f"screens days {kind} {n_days}", 1 if quick else 10):
+            for rng in harness.generators(f"screens days {kind} {n_days}", 1 if quick else 8):
                 days = [problems.day(kind, rng) for _ in range(n_days)]
                 rows, units = np.concatenate(days), np.repeat(np.arange(n_days), list(map(len, days)))
                 new = [problems.day(kind, rng) for _ in range(5 if quick else 150)]

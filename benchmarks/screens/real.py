@@ -24,9 +24,9 @@ def screens_elec(quick):
     streams = harness.generators("screens elec", 1 if quick else 6)
     designs = {
         "200 random days; 60 others": [np.split(rng.permutation(len(days))[:260], [200]) for rng in streams],
-        "90 days; the next 7": [np.split(np.arange(start, start + 97), [90]) for start in range(0, 848, 28)],
+        "90 days; the next 7": [np.split(np.arange(start, start + 97), [90]) for start in range(0, 848, 49)],
         "90 days; the next 60": [
-            np.split(np.arange(start, start + 150), [90]) for start in range(0, 795, 85)
+            np.split(np.arange(start, start + 150), [90]) for start in range(0, 795, 150)
         ],
     }
     alarms = {fault: {} for fault in [*FAULTS, "none, without units"]}

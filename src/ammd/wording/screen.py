@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ammd.wording.answer import NOT_SHOWN, Answer
+from ammd.wording.notes import left_out
 from ammd.words import ALPHA, counted, joined, p_equals, percent
 
 if TYPE_CHECKING:
@@ -43,9 +44,14 @@ def null_used(baseline: Baseline) -> str:
     )
 
 
+def notes(baseline: Baseline) -> tuple[str, ...]:
+    unused = {name: why for name, why in baseline.layout.left_out.items() if why not in ("unit", "stratum")}
+    return tuple(filter(None, [null_used(baseline), left_out(unused)]))
+
+
 def describe_baseline(baseline: Baseline) -> str:
     size = f"A baseline of {counted(baseline.n_rows, 'row')} in {counted(len(baseline.columns), 'column')}."
-    return f"{size} {null_used(baseline)}"
+    return " ".join([size, *notes(baseline)])
 
 
 def describe(result: BaselineResult) -> str:
@@ -74,7 +80,7 @@ def ranked(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def answer(table: pd.DataFrame, baseline: Baseline) -> Answer:
-    hits, notes = ranked(table[table["pvalue_adjusted"] <= ALPHA]), [null_used(baseline)]
+    hits = ranked(table[table["pvalue_adjusted"] <= ALPHA])
     if len(table) == 1:
         name, p = table.index[0], p_equals(table["pvalue"].iloc[0])
         found, none = (
@@ -89,7 +95,7 @@ def answer(table: pd.DataFrame, baseline: Baseline) -> Answer:
         found = f"{len(hits):,} of {len(table):,} samples {verb} from the baseline, {rate}."
         none = f"None of the {len(table):,} samples was found to differ from the baseline, {rate}."
     if hits.empty:
-        return Answer("none", none, NOT_SHOWN.format(baseline.null), notes=notes)
+        return Answer("none", none, NOT_SHOWN.format(baseline.null), notes=notes(baseline))
     first = hits.iloc[0]
     lead = (
         [f"The farthest is {hits.index[0]}." if len(hits) > 1 else f"It is {hits.index[0]}."]
@@ -101,7 +107,7 @@ def answer(table: pd.DataFrame, baseline: Baseline) -> Answer:
     lead.append(_size(first["effect_size_low"]))
     if len(hits) > 1:
         lead.append(f"By how they differ, the hits form {counted(int(hits['cluster'].max()), 'cluster')}.")
-    return Answer("found", found, " ".join(filter(None, lead)), notes=notes)
+    return Answer("found", found, " ".join(filter(None, lead)), notes=notes(baseline))
 
 
 def method(baseline: Baseline) -> str:

@@ -144,7 +144,7 @@ class Baseline:
             sizes=(matched.cloud.n_rows, self.n_rows),
             columns=self.columns,
             column_scores=column_scores(fitted, verdict.deviates)[0],
-            notes=(wording.null_used(self),),
+            notes=wording.notes(self),
             _witness=Witness(self.layout, fitted.features, closer.slopes, closer.middle),
         )
 

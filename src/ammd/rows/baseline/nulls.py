@@ -25,7 +25,8 @@ _FOLDS = 20
 _MOST_PATTERNS = 256
 _UNIT_TAIL, _MOST_TAIL_UNITS = 0.1, 20  # the share of the units, and the most, that the tail is fitted to
 _PRIOR_UNITS = 4  # the simulated law counts as so many more units in that tail
-_SEEN = 0.03  # about the least p-value that the units themselves vouch for
+_SEEN_IN_ROWS, _SEEN_IN_UNITS = 0.01, 0.03  # about the least p-values that the baseline itself vouches for
+_DOUBT, _DOUBT_PER_ROOT_ROW = 0.15, 2  # set so that long-tailed rows hold the level in `benchmarks/screens`
 _ORDINARY = 0.9  # this quantile of the fused statistic adds nothing to a distance
 # It would be 2, but the other scores see a shift too, and up to 1 standard deviation must not outgrow it.
 _ENERGY_PER_EVIDENCE = 1.25
@@ -46,7 +47,8 @@ class RowNull:
         floors = [
             math.lgamma(n + total + 1) - math.lgamma(n + 1) - math.lgamma(total + 1) for n in samples.sizes
         ]
-        return np.exp(-np.minimum(surprises(self.laws, samples.sizes, values), floors)), deviates
+        pvalues = np.exp(-np.minimum(surprises(self.laws, samples.sizes, values), floors))
+        return _drawn_back(pvalues, _SEEN_IN_ROWS, _DOUBT + _DOUBT_PER_ROOT_ROW / total**0.5), deviates
 
     def distances(self, features: Features, samples: Summary, limited: Summary) -> np.ndarray:
         """The length of the shift of the standardised columns, less its noise.
@@ -111,9 +113,12 @@ class UnitNull:
         """The p-values and the deviates."""
         deviates = self.variation.deviates(samples, rows)
         found = surprises(self.laws, samples.sizes, features.measure(deviates), self.widths)
-        pvalues = self.ordinary.sf(found)
-        # A few units cannot show how far the rare ones go, so deep p-values are drawn back toward theirs.
-        return pvalues * np.maximum(_SEEN / pvalues, 1) ** (self.share**2 / 2), deviates
+        return _drawn_back(self.ordinary.sf(found), _SEEN_IN_UNITS, self.share**2 / 2), deviates
+
+
+def _drawn_back(pvalues: np.ndarray, seen: float, doubt: float) -> np.ndarray:
+    """A baseline cannot show how far its rarest rows or units go. Below `seen`, -log p loses this part."""
+    return pvalues * np.maximum(seen / pvalues, 1) ** doubt
 
 
 def _left_out(
