@@ -1,6 +1,7 @@
 """Runs the Python examples of the README and of each page of the manual, from top to bottom."""
 
 import re
+import runpy
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -24,3 +25,10 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
     plt.switch_backend("agg")
     exec(compile(EXAMPLES[page], page, "exec"), {"__name__": "manual"})
     plt.close("all")
+
+
+def test_the_flags_page_is_up_to_date():
+    """If this fails, run docs/make_flags.py."""
+    assert runpy.run_path(str(ROOT / "docs/make_flags.py"))["page"]() == (ROOT / "docs/flags.md").read_text(
+        "utf-8"
+    )
