@@ -70,7 +70,7 @@ def embed_clouds(
     Families see every cell. So does the kernel, unless `sampling` is given.
     """
     summing_on(device)
-    parts = {_KERNEL: _KernelMeans(kernel, device, sampling), **(families or {})}
+    parts: _Parts = {_KERNEL: _KernelMeans(kernel, device, sampling), **(families or {})}
     results = _read(parts, clouds, shuffles, matched_counts, "Embedding", progress, cache)
     embeddings = Embeddings(**results.pop(_KERNEL))
     return embeddings, {name: FamilySums(**arrays) for name, arrays in results.items()}

@@ -107,7 +107,7 @@ class CloudEmbedding(TransformerMixin, _OverClouds):
 class _Predictor(_OverClouds):
     def _train(self, X: Any, clouds: list[Cloud], outcome: Any, kind: str, **labels: Any) -> None:
         """`labels` are matched to X by name, where it has names."""
-        matched = {
+        matched: dict[str, Any] = {
             name: _matched(X, clouds, given, name) for name, given in labels.items() if given is not None
         }
         options = self.get_params(deep=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from ammd.cohort.profiles import Profiler
 from ammd.parallel import thread_map
 
 # How much each kind of feature counts. benchmarks/prediction/accuracy.py shows what each is worth.
-WEIGHTS = {"quantiles": 1.0, "gates": 2.0, "local moments": 1.0, "embedding": 1.0}
+WEIGHTS = {"quantiles": 1.0, "gates": 2.0, "local moments": 1.0, "embedding": 1.0, "extremeness": 1.5}
 
 _MOST_CELLS = 5000
 _FLOOR_CELLS, _FLOOR_FOR_GAP = 2, 10
@@ -52,23 +53,25 @@ class Features:
         floor = float(_FLOOR_CELLS / np.quantile(counts, 0.05) + _FLOOR_FOR_GAP * gap)
         logs = log_embeddings(embeddings, floor)
         values = _table(profiler, first_cells, n_cells, logs)
-        centres, scales, weights = (np.empty(values.shape[1], np.float32) for _ in range(3))
-        n_local = len(profiler.sizes) - 2
-        local = [WEIGHTS["local moments"] / n_local] * n_local
-        importances = [WEIGHTS["quantiles"], WEIGHTS["gates"], *local, WEIGHTS["embedding"]]
-        edges = np.cumsum([0, *profiler.sizes, logs[0].size])
-        for start, stop, importance in zip(edges[:-1], edges[1:], importances, strict=True):
-            if start == stop:
-                continue
-            own = slice(start, stop)
-            part, spreads = values[:, own], values[:, own].std(axis=0)
-            centres[own] = part.mean(axis=0)
-            squash = _EMBEDDING_SQUASH if stop == edges[-1] else _SQUASH
-            scales[own] = 1 / (squash * (spreads + _LEAST_SPREAD * np.median(spreads) + 1e-4))
-            _squash(part, centres[own], scales[own])
-            weights[own] = np.sqrt(importance / (part.var(axis=0).sum() + 1e-2))
+        parts = _parts(profiler, logs[0].size)
+        centres, scales = np.empty((2, parts[-1].columns.start), np.float32)
+        for part in parts[:-1]:
+            own = values[:, part.columns]
+            centres[part.columns], spreads = own.mean(axis=0), own.std(axis=0)
+            squash = _EMBEDDING_SQUASH if part.kind == "embedding" else _SQUASH
+            scales[part.columns] = 1 / (squash * (spreads + _LEAST_SPREAD * np.median(spreads) + 1e-4))
+        _squash(values, centres, scales)
+        weights = np.empty(values.shape[1], np.float32)
+        for part in parts:
+            weight = WEIGHTS[part.kind] / sum(other.kind == part.kind for other in parts)
+            weights[part.columns] = np.sqrt(weight / (values[:, part.columns].var(axis=0).sum() + 1e-2))
         values *= weights
         return cls(profiler, n_cells, floor, centres, scales, weights), values, logs[:, SHARES]
+
+    @property
+    def n_marginal(self) -> int:
+        """How many of the first features are quantiles and gates."""
+        return sum(self.profiler.sizes[:2])
 
     def transform(
         self, first_cells: Sequence[np.ndarray], embeddings: Embeddings
@@ -90,24 +93,39 @@ def log_embeddings(embeddings: Embeddings, floor: float) -> np.ndarray:
     return np.log(raised) + embeddings.noise / (2 * np.square(raised))
 
 
-def _table(
-    profiler: Profiler, first_cells: Sequence[np.ndarray], n_cells: int, logs: np.ndarray
-) -> np.ndarray:
-    width = sum(profiler.sizes)
-    values = np.empty((len(logs), width + logs[0].size), np.float32)
-    values[:, width:] = logs.reshape(len(logs), -1)
+class _Part(NamedTuple):
+    kind: str
+    columns: slice
+
+
+def _parts(profiler: Profiler, n_embedding: int) -> list[_Part]:
+    n_quantiles, n_gates, *local = profiler.sizes
+    kinds = ["quantiles", "gates", *["local moments"] * len(local), "embedding", "extremeness"]
+    edges = np.cumsum([0, n_quantiles, n_gates, *local, n_embedding, n_quantiles + n_gates]).tolist()
+    spans = zip(kinds, edges[:-1], edges[1:], strict=True)
+    return [_Part(kind, slice(start, stop)) for kind, start, stop in spans if stop > start]
+
+
+def _table(profiler: Profiler, first_cells: Sequence[np.ndarray], n_cells: int, logs: np.ndarray) -> np.ndarray:
+    """The profiles and the embeddings, with room after them for what `_squash` adds."""
+    *_, embedding, last = _parts(profiler, logs[0].size)
+    values = np.empty((len(logs), last.columns.stop), np.float32)
+    values[:, embedding.columns] = logs.reshape(len(logs), -1)
 
     def fill(row: int) -> None:
-        values[row, :width] = profiler.profile(first_cells[row][:n_cells])
+        values[row, : embedding.columns.start] = profiler.profile(first_cells[row][:n_cells])
 
     thread_map(fill, range(len(values)))
     return values
 
 
 def _squash(values: np.ndarray, centres: np.ndarray, scales: np.ndarray) -> None:
-    values -= centres
-    values *= scales
-    np.tanh(values, out=values)
+    """Also squares the quantiles and gates, since patients often stray each in their own direction."""
+    linear, squares = values[:, : len(centres)], values[:, len(centres) :]
+    linear -= centres
+    linear *= scales
+    np.tanh(linear, out=linear)
+    np.square(linear[:, : squares.shape[1]], out=squares)
 
 
 def _fair_count(counts: np.ndarray, most: int, outcome: Outcome) -> int:

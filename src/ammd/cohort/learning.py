@@ -1,14 +1,15 @@
 """From features and an outcome to calibrated scores.
 
-Two kinds of linear score are tried: ridge regressions on all the features, for broad differences, and an
-average of single places, for a rare population. Each has its leave-one-subject-out errors in closed form,
-which no library offers. Those weigh the scores against each other, and then calibrate them. The batch and
-covariates are regressed out first, so the slopes are those within a batch.
+Three kinds of linear score are mixed: ridge regressions on all the features, for broad differences; one on the
+most telling quantiles and gates, for a difference in a few markers; and an average of single places, for a
+rare population. Leave-one-subject-out errors, in a closed form that no library offers, weigh the first against
+the last, and then calibrate the mixture. The batch and covariates are regressed out first, so the slopes are
+those within a batch.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,19 +19,29 @@ from ammd.cohort.outcome import Outcome
 
 _RIDGES = np.geomspace(0.03, 30, 4)  # as shares of the mean squared length of a sample
 _TRUST = 0.25  # a half would weigh the scores by their likelihood, which is too sure of the best
-_FOCAL_ODDS = 0.6  # beforehand; benchmarks/prediction/accuracy.py has both broad and rare differences
+_FOCAL_ODDS = 0.25  # beforehand; benchmarks/prediction/accuracy.py has both broad and rare differences
+_SPARSE_PART, _SPARSE_FEATURES = 0.2, 500
 _TINY = 1e-12
 
 
-class LinearScores(NamedTuple):
-    """Log-probabilities up to a constant, an outcome, or a log hazard ratio."""
+class Inputs(NamedTuple):
+    """The samples' features, as each kind of score sees them."""
 
-    broad_slopes: np.ndarray  # (features, targets)
-    focal_slopes: np.ndarray  # (places, targets)
-    intercepts: np.ndarray  # (targets,)
+    broad: np.ndarray
+    marginal: np.ndarray  # the quantiles and gates
+    places: np.ndarray  # the log share of the cells in each place where a population may lie
 
-    def __call__(self, broad: np.ndarray, places: np.ndarray) -> np.ndarray:
-        return broad @ self.broad_slopes + places @ self.focal_slopes + self.intercepts
+
+class Learned(NamedTuple):
+    slopes: Inputs  # each with a column for each target
+    intercepts: np.ndarray
+
+    def __call__(self, inputs: Inputs) -> np.ndarray:
+        return _scores(inputs, self.slopes) + self.intercepts
+
+
+def _scores(inputs: Iterable[np.ndarray], slopes: Inputs) -> np.ndarray:
+    return np.sum([x @ own.astype(x.dtype) for x, own in zip(inputs, slopes, strict=True)], axis=0)
 
 
 class _Candidate(NamedTuple):
@@ -55,7 +66,8 @@ class _Subjects:
         self.freedom = self.count * (1 - self.basis.shape[1] / len(subjects))
 
     def residuals(self, values: np.ndarray) -> np.ndarray:
-        return values - self.basis @ (self.basis.T @ values)
+        basis = self.basis.astype(values.dtype)
+        return values - basis @ (basis.T @ values)
 
     def held_out(self, residuals: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
         """A fit's residuals, each without its own subject. `factors @ factors.T` is the cells' leverage."""
@@ -77,32 +89,39 @@ class _Subjects:
         return values.sum(axis=0) - np.concatenate([own, np.zeros_like(own[:1])])
 
 
-def learn(broad: np.ndarray, places: np.ndarray, outcome: Outcome) -> LinearScores:
-    """Each column of `places` is the log share of the cells in one place where a population may lie."""
+def learn(inputs: Inputs, outcome: Outcome) -> Learned:
     subjects, targets = _Subjects(outcome.subjects, outcome.nuisance), outcome.targets()
-    y = subjects.residuals(targets)
-    x, local = subjects.residuals(broad), subjects.residuals(places)
-    slopes, errors = map(np.array, zip(*_ridges(x, y, subjects, _RIDGES), strict=True))
-    focal = _focal(local, y, subjects)
+    x, y = Inputs(*map(subjects.residuals, inputs)), subjects.residuals(targets)
     blind = subjects.held_out(y)
+    # A subject's samples count once, unless their outcomes differ.
+    n_observations = len(set(zip(subjects.codes.tolist(), outcome.values.tolist(), strict=True)))
 
     def fit(errors: np.ndarray) -> np.ndarray:
         """A tempered log-likelihood."""
         unexplained = np.square(errors).sum(axis=(-2, -1)) / (np.square(blind).sum() + _TINY**2)
-        return -_TRUST * subjects.count * np.log(unexplained + _TINY)
+        return -_TRUST * n_observations * np.log(unexplained + _TINY)
 
-    weights = softmax(fit(errors))
-    of_broad, of_focal = softmax(np.array([weights @ fit(errors), fit(focal.errors) + np.log(_FOCAL_ODDS)]))
-    scores = LinearScores(
-        np.tensordot(of_broad * weights, slopes, 1), of_focal * focal.slopes, np.zeros(y.shape[1])
+    ridge_slopes, ridge_errors = map(np.array, zip(*_ridges(x.broad, y, subjects, _RIDGES), strict=True))
+    weights = softmax(fit(ridge_errors))
+    broad = _Candidate(np.tensordot(weights, ridge_slopes, 1), np.tensordot(weights, ridge_errors, 1))
+    sparse, focal = _sparse(x.marginal, y, subjects), _focal(x.places, y, subjects)
+    of_broad, of_focal = softmax(np.array([weights @ fit(ridge_errors), fit(focal.errors) + np.log(_FOCAL_ODDS)]))
+    # The sparse score's errors flatter it, since its features were chosen. So it stands in for a fixed part of
+    # the broad one, at that one's scale.
+    scale = np.linalg.norm(blind - broad.errors) / (np.linalg.norm(blind - sparse.errors) + _TINY**2)
+    slopes = Inputs(
+        of_broad * (1 - _SPARSE_PART) * broad.slopes,
+        of_broad * _SPARSE_PART * scale * sparse.slopes,
+        of_focal * focal.slopes,
     )
-    held_out = blind - np.tensordot(of_broad * weights, errors, 1) - of_focal * focal.errors
     # A new sample comes without its batch and covariates, so their part of the score is calibrated too.
-    centre = scores(broad.mean(axis=0), places.mean(axis=0))
-    evidence = held_out + scores(broad - x, places - local) - centre
+    scores = _scores(inputs, slopes)
+    centre = scores.mean(axis=0)
+    of_nuisance = scores - subjects.residuals(scores) - centre
+    evidence = blind - of_broad * broad.errors - of_focal * focal.errors + of_nuisance
     calibrate = calibrate_classes if outcome.kind == "groups" else calibrate_number
-    slope, intercepts = calibrate(evidence, targets)
-    return LinearScores(slope * scores.broad_slopes, slope * scores.focal_slopes, intercepts - slope * centre)
+    factor, intercepts = calibrate(evidence, targets)
+    return Learned(Inputs(*(factor * own for own in slopes)), intercepts - factor * centre)
 
 
 def principal_components(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -120,6 +139,17 @@ def _ridges(x: np.ndarray, y: np.ndarray, subjects: _Subjects, ridges: np.ndarra
         factors = components / np.sqrt(squares + ridge)
         residuals = y - factors @ (factors.T @ y)
         yield _Candidate(x.T @ residuals / ridge, subjects.held_out(residuals, factors))
+
+
+def _sparse(x: np.ndarray, y: np.ndarray, subjects: _Subjects) -> _Candidate:
+    """A ridge regression on the features that explain most, each scaled by how much that is."""
+    explained = np.square(y.T.astype(x.dtype) @ x).sum(axis=0) / (np.einsum("kf,kf->f", x, x) + _TINY)
+    best = np.argsort(-explained)[:_SPARSE_FEATURES]
+    scales = explained[best].astype(float) / (explained.max() + _TINY**2)
+    [ridge] = _ridges(x[:, best] * scales, y, subjects, np.ones(1))
+    slopes = np.zeros((x.shape[1], y.shape[1]))
+    slopes[best] = scales[:, None] * ridge.slopes
+    return _Candidate(slopes, ridge.errors)
 
 
 def _focal(x: np.ndarray, y: np.ndarray, subjects: _Subjects) -> _Candidate:

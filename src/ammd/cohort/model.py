@@ -87,7 +87,7 @@ class CohortModel:
             raise InputError(
                 "A model with a feature map cannot be saved, because a model file holds no code."
             )
-        header = {
+        header: dict[str, Any] = {
             "classes": list(self.classes),
             "regions": list(self.region_names),
             "columns": None if kernel.columns is None else list(kernel.columns),
@@ -148,5 +148,5 @@ class CohortModel:
         cloud = pd.DataFrame(kernel.kernel.references, columns=kernel.columns and list(kernel.columns))
         prediction = self.predict([cloud])
         answer = prediction.values if prediction.probabilities is None else prediction.probabilities
-        if not all(np.isfinite(part).all(axis=None) for part in (answer, prediction.novelty)):
+        if not all(np.isfinite(np.asarray(part)).all() for part in (answer, prediction.novelty)):
             raise ValueError("its predictions are not numbers")

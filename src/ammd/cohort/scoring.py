@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from ammd.cohort.arrays import Arrays, prefixed, under
 from ammd.cohort.embedding import ONE_ORDER, Cache, embed_clouds
 from ammd.cohort.features import Features
 from ammd.cohort.kernel import CohortKernel, first_cells
-from ammd.cohort.learning import LinearScores
 from ammd.cohort.passes import Progress, count_rows, map_clouds
 from ammd.cohort.prediction import Reading
 from ammd.cohort.profiles import Profiler
@@ -21,6 +21,17 @@ from ammd.kernel.definition import Kernel
 
 _CLOUDS_AT_ONCE = 64  # whose first cells are held in memory
 _REGION_RIDGE = 0.1  # shares the credit among regions that overlap
+
+
+class LinearScores(NamedTuple):
+    """Log-probabilities up to a constant, an outcome, or a log hazard ratio."""
+
+    broad_slopes: np.ndarray  # (features, scores)
+    share_slopes: np.ndarray  # (R, scores)
+    intercepts: np.ndarray  # (scores,)
+
+    def __call__(self, broad: np.ndarray, log_shares: np.ndarray) -> np.ndarray:
+        return broad.astype(float) @ self.broad_slopes + log_shares @ self.share_slopes + self.intercepts
 
 
 @dataclass(frozen=True, eq=False)

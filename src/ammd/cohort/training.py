@@ -14,12 +14,12 @@ from ammd.cohort.embedding import noise_squares
 from ammd.cohort.features import Features
 from ammd.cohort.kernel import EmbeddedCohort
 from ammd.cohort.labels import Labels
-from ammd.cohort.learning import LinearScores, learn
+from ammd.cohort.learning import Inputs, learn
 from ammd.cohort.model import CohortModel
 from ammd.cohort.network import Spacing
 from ammd.cohort.outcome import Outcome
 from ammd.cohort.profiles import Profiler
-from ammd.cohort.scoring import Scorer
+from ammd.cohort.scoring import LinearScores, Scorer
 from ammd.cohort.tree import Tree
 from ammd.cohort.validation import Validation, splits_by_batch, splits_by_subject, validate
 from ammd.geometry.gates import GateSet
@@ -68,13 +68,11 @@ class Trainer:
         aligned: AlignedBatches | None = None,
     ) -> CohortModel:
         """Trained on all the tested samples. `shares` has a row for every sample, and a column a region."""
-        (coordinates, anchors, turn), shares = self._axes, shares[self.labels.tested]
-        learned = self._learn(np.ones(len(self.outcome), bool))
-        scores = learned._replace(
-            broad_slopes=anchors.T @ (turn @ learned.broad_slopes).astype(np.float32),
-            focal_slopes=self.windows.T @ learned.focal_slopes,
-        )
-        fitted, kernel = learned(coordinates, self.places), self.embedded.cohort_kernel
+        (_, anchors, turn), shares = self._axes, shares[self.labels.tested]
+        learned, kernel = learn(self._inputs, self.outcome), self.embedded.cohort_kernel
+        slopes = anchors.T @ (turn @ learned.slopes.broad).astype(np.float32)
+        slopes[: self.features.n_marginal] += learned.slopes.marginal
+        scores = LinearScores(slopes, self.windows.T @ learned.slopes.places, learned.intercepts)
         groups = self.outcome.values if self.labels.levels else np.zeros(len(shares))
         noise = noise_squares(kernel.weights, self.embeddings)
         return CohortModel(
@@ -83,7 +81,7 @@ class Trainer:
             tuple(names),
             pd.DataFrame(shares).groupby(groups).median().to_numpy(float),
             kernel,
-            Scorer.explained_by(self.features, scores, regions, shares, fitted),
+            Scorer.explained_by(self.features, scores, regions, shares, learned(self._inputs)),
             self.embeddings,
             Spacing.of(kernel.distances(self.embeddings), noise, self.outcome.subjects)[0],
             None if aligned is None else aligned.maps,
@@ -102,8 +100,9 @@ class Trainer:
         turn = vectors / np.sqrt(np.maximum(squares, 1e-5 * squares[-1]) + 1e-12)
         return products @ turn, anchors, turn
 
-    def _learn(self, train: np.ndarray) -> LinearScores:
-        return learn(self._axes[0][train], self.places[train], self.outcome.only(train))
+    @cached_property
+    def _inputs(self) -> Inputs:
+        return Inputs(self._axes[0], self.broad[:, : self.features.n_marginal].copy(), self.places)
 
     def _scores(self, train: np.ndarray) -> np.ndarray:
-        return self._learn(train)(self._axes[0], self.places)
+        return learn(Inputs(*(x[train] for x in self._inputs)), self.outcome.only(train))(self._inputs)
