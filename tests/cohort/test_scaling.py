@@ -133,9 +133,11 @@ def test_a_cluster_gives_the_local_results_when_a_worker_is_killed_midway(sheet,
     cohort, fuse = open_cohort(sheet, group="diagnosis"), tmp_path / "fuse"
     clouds = [cloud.to_array() for cloud in cohort.clouds]
 
+    own_process = os.getpid()
+
     class Fatal(ArrayCloud):
         def chunks(self):
-            if not fuse.exists():
+            if os.getpid() != own_process and not fuse.exists():
                 fuse.write_text(str(os.getpid()))
                 os._exit(1)
             return super().chunks()

@@ -69,9 +69,13 @@ class Features:
         return cls(profiler, n_cells, floor, centres, scales, weights), values, logs[:, SHARES]
 
     @property
-    def n_marginal(self) -> int:
-        """How many of the first features are quantiles and gates."""
-        return sum(self.profiler.sizes[:2])
+    def marginal(self) -> slice:
+        """The columns of the quantiles and gates."""
+        return slice(sum(self.profiler.sizes[:2]))
+
+    @property
+    def embedding(self) -> slice:
+        return slice(sum(self.profiler.sizes), len(self.centres))
 
     def transform(
         self, first_cells: Sequence[np.ndarray], embeddings: Embeddings
@@ -106,7 +110,9 @@ def _parts(profiler: Profiler, n_embedding: int) -> list[_Part]:
     return [_Part(kind, slice(start, stop)) for kind, start, stop in spans if stop > start]
 
 
-def _table(profiler: Profiler, first_cells: Sequence[np.ndarray], n_cells: int, logs: np.ndarray) -> np.ndarray:
+def _table(
+    profiler: Profiler, first_cells: Sequence[np.ndarray], n_cells: int, logs: np.ndarray
+) -> np.ndarray:
     """The profiles and the embeddings, with room after them for what `_squash` adds."""
     *_, embedding, last = _parts(profiler, logs[0].size)
     values = np.empty((len(logs), last.columns.stop), np.float32)

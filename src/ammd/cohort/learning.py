@@ -1,10 +1,10 @@
 """From features and an outcome to calibrated scores.
 
-Three kinds of linear score are mixed: ridge regressions on all the features, for broad differences; one on the
-most telling quantiles and gates, for a difference in a few markers; and an average of single places, for a
-rare population. Leave-one-subject-out errors, in a closed form that no library offers, weigh the first against
-the last, and then calibrate the mixture. The batch and covariates are regressed out first, so the slopes are
-those within a batch.
+Four linear scores are mixed. Ridge regressions on all the features, or on the embedding alone, find broad
+differences. One on the most telling quantiles and gates finds a difference in a few markers, and an average
+of single places finds a rare population. Leave-one-subject-out errors, in a closed form that no library
+offers, weigh the scores and then calibrate the mixture. The batch and covariates are regressed out first, so
+the slopes are those within a batch.
 """
 
 from __future__ import annotations
@@ -19,7 +19,9 @@ from ammd.cohort.outcome import Outcome
 
 _RIDGES = np.geomspace(0.03, 30, 4)  # as shares of the mean squared length of a sample
 _TRUST = 0.25  # a half would weigh the scores by their likelihood, which is too sure of the best
-_FOCAL_ODDS = 0.25  # beforehand; benchmarks/prediction/accuracy.py has both broad and rare differences
+# Of the broad, the embedding's and the focal score. A small cohort cannot tell which is best, and the first
+# most often is. benchmarks/prediction/accuracy.py has both broad and rare differences.
+_PRIOR_ODDS = 1, 0.1, 0.3
 _SPARSE_PART, _SPARSE_FEATURES = 0.2, 500
 _TINY = 1e-12
 
@@ -28,6 +30,7 @@ class Inputs(NamedTuple):
     """The samples' features, as each kind of score sees them."""
 
     broad: np.ndarray
+    embedding: np.ndarray
     marginal: np.ndarray  # the quantiles and gates
     places: np.ndarray  # the log share of the cells in each place where a population may lie
 
@@ -101,16 +104,21 @@ def learn(inputs: Inputs, outcome: Outcome) -> Learned:
         unexplained = np.square(errors).sum(axis=(-2, -1)) / (np.square(blind).sum() + _TINY**2)
         return -_TRUST * n_observations * np.log(unexplained + _TINY)
 
-    ridge_slopes, ridge_errors = map(np.array, zip(*_ridges(x.broad, y, subjects, _RIDGES), strict=True))
-    weights = softmax(fit(ridge_errors))
-    broad = _Candidate(np.tensordot(weights, ridge_slopes, 1), np.tensordot(weights, ridge_errors, 1))
+    def averaged_ridges(features: np.ndarray) -> tuple[_Candidate, float]:
+        slopes, errors = map(np.array, zip(*_ridges(features, y, subjects, _RIDGES), strict=True))
+        weights = softmax(fit(errors))
+        return _Candidate(np.tensordot(weights, slopes, 1), np.tensordot(weights, errors, 1)), weights @ fit(errors)
+
+    (broad, broad_fit), (embedding, embedding_fit) = averaged_ridges(x.broad), averaged_ridges(x.embedding)
     sparse, focal = _sparse(x.marginal, y, subjects), _focal(x.places, y, subjects)
-    of_broad, of_focal = softmax(np.array([weights @ fit(ridge_errors), fit(focal.errors) + np.log(_FOCAL_ODDS)]))
-    # The sparse score's errors flatter it, since its features were chosen. So it stands in for a fixed part of
-    # the broad one, at that one's scale.
+    weights = softmax(np.log(_PRIOR_ODDS) + np.array([broad_fit, embedding_fit, fit(focal.errors)]))
+    of_broad, of_embedding, of_focal = weights
+    # The sparse score's errors flatter it, since its features were chosen. So it stands in for a fixed part
+    # of the broad one, at that one's scale.
     scale = np.linalg.norm(blind - broad.errors) / (np.linalg.norm(blind - sparse.errors) + _TINY**2)
     slopes = Inputs(
         of_broad * (1 - _SPARSE_PART) * broad.slopes,
+        of_embedding * embedding.slopes,
         of_broad * _SPARSE_PART * scale * sparse.slopes,
         of_focal * focal.slopes,
     )
@@ -118,7 +126,7 @@ def learn(inputs: Inputs, outcome: Outcome) -> Learned:
     scores = _scores(inputs, slopes)
     centre = scores.mean(axis=0)
     of_nuisance = scores - subjects.residuals(scores) - centre
-    evidence = blind - of_broad * broad.errors - of_focal * focal.errors + of_nuisance
+    evidence = blind - np.tensordot(weights, [broad.errors, embedding.errors, focal.errors], 1) + of_nuisance
     calibrate = calibrate_classes if outcome.kind == "groups" else calibrate_number
     factor, intercepts = calibrate(evidence, targets)
     return Learned(Inputs(*(factor * own for own in slopes)), intercepts - factor * centre)

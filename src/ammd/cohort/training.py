@@ -71,7 +71,8 @@ class Trainer:
         (_, anchors, turn), shares = self._axes, shares[self.labels.tested]
         learned, kernel = learn(self._inputs, self.outcome), self.embedded.cohort_kernel
         slopes = anchors.T @ (turn @ learned.slopes.broad).astype(np.float32)
-        slopes[: self.features.n_marginal] += learned.slopes.marginal
+        slopes[self.features.embedding] += learned.slopes.embedding
+        slopes[self.features.marginal] += learned.slopes.marginal
         scores = LinearScores(slopes, self.windows.T @ learned.slopes.places, learned.intercepts)
         groups = self.outcome.values if self.labels.levels else np.zeros(len(shares))
         noise = noise_squares(kernel.weights, self.embeddings)
@@ -102,7 +103,8 @@ class Trainer:
 
     @cached_property
     def _inputs(self) -> Inputs:
-        return Inputs(self._axes[0], self.broad[:, : self.features.n_marginal].copy(), self.places)
+        embedding = self.broad[:, self.features.embedding].astype(float)
+        return Inputs(self._axes[0], embedding, self.broad[:, self.features.marginal].copy(), self.places)
 
     def _scores(self, train: np.ndarray) -> np.ndarray:
         return learn(Inputs(*(x[train] for x in self._inputs)), self.outcome.only(train))(self._inputs)

@@ -37,6 +37,8 @@ def load_model(place: Path) -> tuple[CohortModel, Panel, str | None]:
     if not path.is_file():
         raise InputError(f"There is no model at {path}. Give the folder that `ammd compare --out` wrote.")
     header, arrays = read_model(path)
+    if "baseline_version" in header:
+        raise InputError(f"{path} is a baseline, not a model. Give it to `ammd screen`.")
     try:
         panel, sample_column = Panel.from_dict(header["panel"]), header["sample_column"]
         if not isinstance(sample_column, str | None):
