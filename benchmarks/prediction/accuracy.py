@@ -78,7 +78,7 @@ def as_cohort(problem):
 
 def prediction_rare(quick):
     for name in list(RARE)[: 0 if quick else None]:
-        cohorts = [as_cohort(RARE[name](rng)) for rng in harness.generators(f"rare {name}", 6)]
+        cohorts = [as_cohort(RARE[name](rng)) for rng in harness.generators(f"rare {name}", 4)]
         areas = {label: np.mean([auc(method, c, 1) for c in cohorts]) for label, method in METHODS.items()}
         yield {"Population": name, **areas}
 

@@ -107,7 +107,9 @@ def learn(inputs: Inputs, outcome: Outcome) -> Learned:
     def averaged_ridges(features: np.ndarray) -> tuple[_Candidate, float]:
         slopes, errors = map(np.array, zip(*_ridges(features, y, subjects, _RIDGES), strict=True))
         weights = softmax(fit(errors))
-        return _Candidate(np.tensordot(weights, slopes, 1), np.tensordot(weights, errors, 1)), weights @ fit(errors)
+        return _Candidate(np.tensordot(weights, slopes, 1), np.tensordot(weights, errors, 1)), weights @ fit(
+            errors
+        )
 
     (broad, broad_fit), (embedding, embedding_fit) = averaged_ridges(x.broad), averaged_ridges(x.embedding)
     sparse, focal = _sparse(x.marginal, y, subjects), _focal(x.places, y, subjects)
