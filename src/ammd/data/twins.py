@@ -12,6 +12,7 @@ import numpy as np
 from ammd.data.clouds import Cloud
 from ammd.data.copies import row_hashes
 from ammd.errors import InputError
+from ammd.parallel import thread_map
 from ammd.words import joined
 
 _KEPT_HASHES = 256  # the smallest of a cloud's, which are a random sample that its copies share
@@ -35,14 +36,14 @@ def _sketch(cloud: Cloud) -> _Sketch:
         bits = next(cloud.chunks()).astype(np.float32).view(np.int32)
     if cloud.n_columns >= 4:  # three digits of each then tell rows apart, and survive an export as text
         bits = (bits + (1 << 12)) >> 13
-    hashes = row_hashes(bits)
-    distinct = np.unique(hashes)
+    hashes = np.sort(row_hashes(bits))
+    distinct = hashes[np.append(True, hashes[1:] != hashes[:-1])]  # several times as fast as np.unique
     return _Sketch(distinct[:_KEPT_HASHES], int(hashes.sum()), len(distinct) >= _NEARLY_ALL * len(hashes))
 
 
 def find_twins(clouds: Sequence[Cloud]) -> list[tuple[int, int]]:
     """The pairs in which one cloud's rows are nearly all in the other, by the first chunk of each."""
-    sketches, holders = [_sketch(cloud) for cloud in clouds], defaultdict(list)
+    sketches, holders = thread_map(_sketch, clouds), defaultdict(list)
     for index, sketch in enumerate(sketches):
         for value in sketch.hashes.tolist():
             holders[value].append(index)
