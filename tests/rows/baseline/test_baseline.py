@@ -185,6 +185,24 @@ def test_strata_take_out_the_replicates(rng):
         baseline.test(moved.drop(columns="replicate"))
 
 
+@pytest.mark.filterwarnings("error")
+def test_any_small_design_gives_sound_figures_or_a_refusal(rng):
+    fitted = 0
+    for _ in range(16):
+        n, n_units, n_strata = int(rng.integers(70, 200)), int(rng.integers(4, 9)), int(rng.integers(1, 3))
+        units = rng.choice(n_units, n, p=rng.dirichlet(np.ones(n_units)))
+        strata = units % n_strata if rng.random() < 0.5 else rng.integers(n_strata, size=n)
+        try:
+            baseline = ammd.Baseline(rng.poisson(3, (n, 2)), units=units, strata=strata, rng=rng)
+        except ammd.InputError:
+            continue
+        table = baseline.screen({"new": rng.poisson(3, (30, 2))}, strata={"new": strata[0]})
+        assert 0.001 < table.pvalue["new"] <= 1
+        assert np.isfinite(table[["distance", *SIZES]].to_numpy()).all()
+        fitted += 1
+    assert fitted >= 8
+
+
 def test_names_that_hold_dates_give_a_column(baseline, rng):
     table = baseline.screen(
         {"orders_2024-02-29.csv": normal(rng, 9), datetime.date(2024, 3, 1): normal(rng, 9)}

@@ -30,6 +30,7 @@ _DOUBT, _DOUBT_PER_ROOT_ROW = 0.15, 2  # set so that long-tailed rows hold the l
 _ORDINARY = 0.9  # this quantile of the fused statistic adds nothing to a distance
 # It would be 2, but the other scores see a shift too, and up to 1 standard deviation must not outgrow it.
 _ENERGY_PER_EVIDENCE = 1.25
+_FAR = 2  # beyond this, a distance that is not a shift grows only logarithmically
 _FLOOR_WIDTH = 0.1  # of the rounded corner at a distance of 0, in standard deviations under the null
 
 
@@ -58,19 +59,20 @@ class RowNull:
         """
         values, centres = features.measure(self.variation.deviates(limited)), features.centres
         shifts = features.measure(self.variation.deviates(samples))[:, centres]
+        noise = 1 / samples.sizes + np.square(samples.mixes) @ (1 / self.variation.counts)
 
         def energy(law: Law, near: np.ndarray) -> np.ndarray:
             spread = max(law.spreads[centres], 1)
             beyond = law.fusion(values[near]) - law.tail.values[int(_ORDINARY * len(law.tail.values))]
             # Evidence first counts in steps of the shift's own noise, and then as energy does.
-            other = np.where(
-                beyond > 0, _ENERGY_PER_EVIDENCE * beyond + spread * np.minimum(beyond, 2), -np.inf
-            )
-            excess = np.maximum(shifts[near] - law.means[centres], other)
+            other = _ENERGY_PER_EVIDENCE * beyond + spread * np.minimum(beyond, 2)
+            # A feature that hardly varies in the baseline can move by hundreds of its spreads.
+            far = _FAR**2 / noise[near]
+            other = np.minimum(other, far * (1 + np.log(np.maximum(other / far, 1))))
+            excess = np.maximum(shifts[near] - law.means[centres], np.where(beyond > 0, other, -np.inf))
             # A rounded floor keeps the order of samples that are nearer than chance usually puts them.
             return _FLOOR_WIDTH * spread * np.logaddexp(0, excess / (_FLOOR_WIDTH * spread))
 
-        noise = 1 / samples.sizes + np.square(samples.mixes) @ (1 / self.variation.counts)
         return np.sqrt(interpolate(self.laws, samples.sizes, energy) * noise)
 
 

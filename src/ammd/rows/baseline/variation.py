@@ -107,7 +107,7 @@ class UnitVariation:
         shares = units.counts / np.maximum(totals, 1)
         # A unit is part of the mean that it is compared with, and so looks nearer than a new one would.
         left = np.maximum(1 - (units.mixes * shares).sum(axis=1), 1e-6)
-        gaps, freedom = rows.gaps(units), max(left.sum(), 1)
+        gaps, freedom = rows.gaps(units), max(left.sum(), 1.0)
         dispersions, freedoms = _moderated((gaps**2 / noise).sum(axis=0) / freedom, freedom, groups)
         step = freedom / (left @ (1 / noise))  # the variance that adds 1 to the dispersion
         errors = np.maximum(dispersions, 1) * np.sqrt(2 / freedoms)
