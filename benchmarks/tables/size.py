@@ -65,10 +65,10 @@ CASES = [
 
 
 def measure(draw, truth, n, runs, purpose="sizes"):
-    found = []
+    found, block_length = [], 100 if draw is shifted_series else None
     for rng in harness.generators(f"{purpose} {draw.__name__} {truth} {n}", runs):
         result = ammd.two_sample_test(
-            *draw(rng, n, truth), dependent=draw is shifted_series, n_permutations=19, rng=rng
+            *draw(rng, n, truth), block_length=block_length, n_permutations=19, rng=rng
         )
         found.append((result.effect_size, *result.effect_interval))
     estimates, lows, highs = np.transpose(found)

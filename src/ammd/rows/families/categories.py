@@ -14,6 +14,7 @@ from ammd.rows.scores import Score, one_by_one
 
 _MOST_COUNTS, _MOST_COUNTS_EACH, _FEWEST_COUNTS_EACH = 2048, 384, 8
 _FEWEST_BUCKETS = 4
+_CHANCE = 0.2  # shared by all levels; with more, the unchanged ones drown a single one that differs
 _AMPLE_VARIANCE = 0.01  # that of a level with about this share of the rows
 
 
@@ -74,23 +75,14 @@ class Categories:
         live = np.flatnonzero(inverse_spreads(centred[:, : len(owners)]))
         if not len(live):
             return []
-        owned = np.bincount(owners[live], minlength=len(self.columns))
-        varying = np.flatnonzero(owned)
         inputs, matrices = one_by_one(centred, live)
-        blamed, chance = self.columns[owners[live], None], min(0.5, 0.6 / np.sqrt(len(varying)))
-        # A level of very few rows could never be significant, so it takes little of its column's chance.
+        # A level of very few rows could never be significant, so it takes little of the chance.
         claims = np.minimum(matrices.ravel() ** -2, _AMPLE_VARIANCE)
-        claims /= np.bincount(owners[live], claims)[owners[live]]
-        rarities = one_by_one(centred, len(owners) + varying)
+        chances, blamed = _CHANCE * claims / claims.sum(), self.columns[owners[live], None]
+        varying = np.unique(owners[live])
+        rarities, chance = one_by_one(centred, len(owners) + varying), min(0.5, 0.6 / np.sqrt(len(varying)))
         return [
-            Score(
-                "the shares of single levels",
-                inputs,
-                matrices,
-                chance * claims,
-                columns=blamed,
-                change="levels",
-            ),
+            Score("the shares of single levels", inputs, matrices, chances, columns=blamed, change="levels"),
             Score(
                 "rare or new levels", *rarities, chance, columns=self.columns[varying, None], change="levels"
             ),
