@@ -49,11 +49,13 @@ def dilution(quick):
 def level(quick):
     for name in ["Donor effects"] if quick else ["Donor effects", "Paired, with unequal counts", "Covariate"]:
         rejected = []
-        for rng in harness.generators(f"populations level {name}", 2 if quick else 300):
+        for rng in harness.generators(f"populations level {name}", 2 if quick else 334):
             cohort = problems.NULLS[name](rng)
             types = [kinds(cloud) for cloud in cohort["clouds"]]
-            study = ammd.compare_groups(**cohort, n_permutations=99, rng=rng)
-            typed = ammd.compare_groups(**cohort, cell_types=types, n_permutations=99, rng=rng)
+            study = ammd.compare_groups(**cohort, n_references=32, n_permutations=99, rng=rng)
+            typed = ammd.compare_groups(
+                **cohort, cell_types=types, n_references=32, n_permutations=99, rng=rng
+            )
             tables = study.regions, study.states, typed.populations, typed.states
             rejected.append([(table["pvalue_adjusted"] <= harness.LEVEL).any() for table in tables])
         names = "Regions", "States", "Cell types", "States of cell types"

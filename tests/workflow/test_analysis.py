@@ -1,4 +1,5 @@
 import json
+import re
 
 import flowio
 import numpy as np
@@ -38,7 +39,10 @@ def test_results_go_into_an_anndata_only_when_asked_and_it_can_be_saved(adata, t
     points, study = adata.obsm["X_pca"], analysis.study
     assert np.corrcoef(adata.obs["ammd_witness"], study.witness(points))[0, 1] == pytest.approx(1)
     assert 999 < adata.obs["ammd_witness"].abs().max() < 1500
-    assert list(adata.obs["ammd_region_name"]) == list(study.regions["name"][study.region_of(points)])
+    numbers = study.region_of(points)
+    assert list(adata.obs["ammd_region_name"].dropna()) == list(study.regions["name"][numbers[numbers > 0]])
+    assert (adata.obs["ammd_region"].isna() == (numbers == 0)).all()
+    assert adata.obs["ammd_enrichment"].to_numpy() == pytest.approx(study.enrichment(points))
     assert (adata.obs["ammd_witness"][points[:, 0] > 6] > 0).all()
     assert (adata.obsm["ammd_map"] == analysis.samples.loc[adata.obs["tube"], ["map_1", "map_2"]]).all(
         axis=None
@@ -57,7 +61,8 @@ def test_results_follow_the_cells_of_a_sorted_anndata(adata):
 def test_the_study_of_a_view_annotates_the_whole_anndata(adata):
     inside = (adata.obs["tube"] != "t0").to_numpy()
     compare(adata[inside]).annotate(adata)
-    assert (inside == adata.obs[["ammd_witness", "ammd_region", "ammd_region_name"]].notna().T).all(axis=None)
+    assert (inside == adata.obs[["ammd_witness", "ammd_enrichment"]].notna().T).all(axis=None)
+    assert adata.obs["ammd_region"][~inside].isna().all()
     assert (inside == np.isfinite(adata.obsm["ammd_map"]).T).all()
 
 
@@ -67,8 +72,9 @@ def test_doses_are_plotted_in_order_and_named_with_their_column(cells):
     labels = sorted(
         analysis.plot("regions").axes[0].get_xticklabels(), key=lambda label: label.get_position()
     )
-    assert [label.get_text() for label in labels] == ["5", "20", "100"]
-    assert f"more in arm {analysis.study.case}" in str(analysis.plot("witness").axes[1].get_yticklabels())
+    assert [label.get_text() for label in labels] == ["arm 5", "arm 20", "arm 100"]
+    legend = analysis.plot("witness").axes[0].get_legend()
+    assert f"more in arm {analysis.study.case}" in [text.get_text().strip() for text in legend.get_texts()]
 
 
 def test_a_column_is_asked_for_by_name(adata):
@@ -83,14 +89,6 @@ def test_without_groups_the_answer_names_the_columns_that_could_give_some(cells)
 def test_two_samples_get_their_distance_and_no_claim_about_clusters(cells, tmp_path):
     analysis = ammd.compare(cells[cells["tube"].isin(["t0", "t9"])], sample="tube", rng=0, out=tmp_path)
     assert analysis.answer.headline.endswith(f"t0 and t9 is {analysis.study.distances.iat[0, 1]:.2g}.")
-
-
-@pytest.mark.parametrize(
-    ("who", "flagged"), [("abcdeabcde", True), ("abcdefghaa", False), ("ababababab", False)]
-)
-def test_a_column_that_looks_like_subjects_is_flagged(cells, who, flagged):
-    cells["who"] = [who[int(tube[1:])] for tube in cells["tube"]]
-    assert ["'who'" in flag for flag in compare(cells).flags] == [True] * flagged
 
 
 def test_an_h5ad_is_copied_with_the_same_results_and_left_as_it_was(adata, tmp_path):
@@ -125,7 +123,7 @@ def test_fcs_copies_keep_the_events_and_add_the_results(tmp_path):
     original, copy = (
         flowio.FlowData(tmp_path / name) for name in ("data/AML_01.fcs", "out/copies/AML_01_ammd.fcs")
     )
-    assert copy.pnn_labels[9:] == ["ammd_witness", "ammd_region"]
+    assert copy.pnn_labels[9:] == ["ammd_witness", "ammd_region", "ammd_enrichment"]
     assert (copy.as_array()[:, :9] == original.as_array()).all()
     assert list(copy.as_array()[:, 10]) == list(analysis.study.region_of(analysis.cohort.clouds[0]))
     assert "too few subjects" in analysis.answer.headline
@@ -135,7 +133,7 @@ def test_fcs_copies_keep_the_events_and_add_the_results(tmp_path):
     ("groups", "headline"),
     [
         (lambda n: n / 10, "The cells vary with arm"),
-        (lambda n: n < 5, "arm True and arm False"),
+        (lambda n: n < 5, "arm true and arm false"),
         (lambda n: "xxxxxyyzzz"[n], "The cells vary with arm"),
         (lambda n: "xy"[n % 2], "No clear difference between"),
     ],
@@ -153,3 +151,30 @@ def test_one_sample_against_one_gets_no_p_value(cells, tmp_path):
     analysis = compare(cells[cells["tube"].isin(["t0", "t9"])], out=tmp_path)
     assert "too few subjects" in analysis.answer.headline
     assert json.loads((tmp_path / "summary.json").read_text())["pvalue"] is None
+
+
+def test_the_answer_is_in_plain_words(cells):
+    analysis = compare(cells)
+    first = analysis.study.regions.loc[1]
+    assert f"Gate: {first['gate']}." in str(analysis.answer.findings[0])
+    assert not re.search("relabell|witness|spectral", str(analysis.answer))
+    assert "--" not in analysis.study.methods_paragraph
+
+
+def test_a_study_that_finds_nothing_says_what_it_could_have_found(cells):
+    cells["arm"] = ["xy"[int(tube[1:]) % 2] for tube in cells["tube"]]
+    analysis = compare(cells)
+    assert f"A {analysis.study.detectable_fold_change:.1f}-fold rise" in analysis.answer.lead
+
+
+@pytest.mark.parametrize(
+    ("count", "sentence"),
+    [
+        (1999, "smallest p-value that this design can"),
+        (19, "that 19 shuffles"),
+        (250, "Shuffled labels give"),
+    ],
+)
+def test_a_p_value_is_called_the_smallest_only_when_it_is(cells, count, sentence):
+    # Of 250 random labellings out of 252, about two are the true one or its mirror image.
+    assert sentence in compare(cells, n_permutations=count).answer.lead

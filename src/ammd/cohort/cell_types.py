@@ -14,7 +14,7 @@ import pandas as pd
 from ammd.cohort.labels import Labels
 from ammd.cohort.maxima import Maxima, largest
 from ammd.cohort.screening import angles
-from ammd.cohort.search import EXPLAINED, Search
+from ammd.cohort.search import Search, is_diluted
 from ammd.cohort.shares import share_columns, stability, subject_mean
 from ammd.data.shuffle import Shuffle
 from ammd.errors import InputError
@@ -163,11 +163,14 @@ def _diluted(types: CellTypes, tally: np.ndarray, test: _Test, search: Search) -
         np.arange(len(votes)), nearest[: np.cumsum(votes[nearest]).searchsorted(votes.sum() / 2) + 1]
     )
     counts = tally @ types.patterns
-    values = angles(counts, tally @ (types.patterns | bulk[:, None]))
-    left = design.statistic(values, floor=test.floors)(search.observed)[0]
+    with_bulk = tally @ (types.patterns | bulk[:, None])
+    values, floors = (
+        angles(counts, with_bulk),
+        test.floors * totals.sum() / np.maximum(with_bulk.sum(axis=0), 1),
+    )
+    left = design.statistic(values, floor=floors)(search.observed)[0]
     left *= np.sign(search.weights @ values) * np.sign(search.weights @ angles(counts, totals))
-    critical = test.maxima.critical
-    return (test.statistics > critical) & (left <= np.minimum(critical, EXPLAINED * test.statistics))
+    return is_diluted(test.statistics, left, test.maxima.critical)
 
 
 def _for_each_cloud(given: Any, names: Sequence[str]) -> Any:

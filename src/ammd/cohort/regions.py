@@ -226,7 +226,8 @@ class Regions:
                 shape, tuple(markers[column] for column in shape.columns), shape.describe(markers, units)
             )
         columns = wording.telling_columns(profile)
-        readings = [units.to_reading(at, shape.centre[at]) if units else shape.centre[at] for at in columns]
+        means = self.subsample.candidates.centre + profile.levels * self.subsample.candidates.spreads
+        readings = [units.to_reading(at, means[at]) if units else means[at] for at in columns]
         centre = [
             f"{markers[at]} {threshold_text(float(f'{value:.2g}'))}"
             for at, value in zip(columns, readings, strict=True)

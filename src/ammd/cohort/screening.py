@@ -61,7 +61,9 @@ class ShareModel:
         return cls(design, medians[:, 0], np.maximum(medians[:, 1], noise))
 
     def usual(self, counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
-        return self.at(_log_shares(counts, totals))
+        """A share of only some of the cells has more noise."""
+        fewer = np.maximum(self.design.cells_used.sum() / np.maximum(totals.sum(axis=0), 1) - 1, 0)
+        return self.at(_log_shares(counts, totals)) + fewer * self.design.noise / 4
 
     def at(self, log_shares: np.ndarray) -> np.ndarray:
         return np.interp(log_shares, self.log_shares, self.variances)
@@ -77,6 +79,8 @@ class ShareModel:
         would else lose to a wider gate that all of them have.
         """
         design, values = self.design, angles(counts, totals)
+        if not values.size:
+            return np.empty(0)
         residuals = design.residuals(values).reshape(-1, observed.shape[2], values.shape[1])
         explained = np.square(observed[0] @ residuals).sum(axis=(0, 1))
         left = np.einsum("muf,muf->f", residuals, residuals) - explained

@@ -29,8 +29,9 @@ _FEWEST_ROWS = 4  # leads that are not significant fill the table up to here
 _MOST_DILUTED = 2
 _LEAST_BULK = 0.15
 # Thresholds are easier to read, to sort on and to find again than a ball, be it as tested or fitted.
-_BALL_HANDICAP, _FITTED_HANDICAP = 0.85, 0.78
+_BALL_HANDICAP, _FITTED_HANDICAP = 0.85, 0.75
 _SAME_FINDING = 0.3  # the Jaccard index from which two gates show one change
+LEFT = 0.4  # with less of its statistic left against the bulk, a change is mostly dilution, however sure
 EXPLAINED = 0.5  # the share of its score that a change must keep, once another is set aside
 _IN_THE_BULK = 0.9  # of the cells of a diluted gate
 _POWER_QUANTILE = 0.84  # of the normal distribution, at 0.8
@@ -158,6 +159,9 @@ class Search:
         found, leads = self._findings, list[Region]()
         while len(found + leads) < _FEWEST_ROWS and (region := self._next(found + leads, significant=False)):
             leads.append(region)
+        if not found and not leads:  # too few cells for any gate
+            everything = borders.as_tested(self.judge([], True), self.candidates.gates([()]), np.zeros(1), 0)
+            return [Region(everything, True, 0.0)]
         return [region for region in (*found, *self._diluted(found), *leads) if not region.piece]
 
     @property
@@ -168,6 +172,11 @@ class Search:
     def bulk(self) -> np.ndarray:
         """The bits of the cells that lie in no finding."""
         return self.judge(self._findings, True).bulk
+
+    @property
+    def changes_one_way(self) -> bool:
+        """Whether there are findings, and all have one direction."""
+        return len({region.up for region in self._findings}) == 1
 
     @cached_property
     def _findings(self) -> list[Region]:
@@ -242,7 +251,10 @@ class Search:
         gates, statistics = self.tested.gates[rows], self.statistics[rows]
         tallies = judge.gate_tallies(gates)
         if earlier:
-            statistics = np.minimum(statistics, judge.strength(*tallies))
+            left = judge.strength(*tallies)
+            statistics = np.minimum(
+                statistics, np.where(left > LEFT * statistics, left, np.minimum(left, critical))
+            )
         if significant and statistics.max() <= critical:
             return None
         scores = judge.score(*tallies) * borders.side_costs(self.candidates, gates)
@@ -357,11 +369,16 @@ class Search:
             row = rows[self.statistics[rows].argmax()]
             up, gate, statistic = bool(self._rising[row]), self.tested.gates[[row]], self.statistics[[row]]
             border = borders.as_tested(judges[up], gate, statistic, 0)
-            if judges[up].strength(*judges[up].gate_tallies(gate))[0] <= min(
-                critical, EXPLAINED * statistic[0]
-            ):
+            if is_diluted(statistic, judges[up].strength(*judges[up].gate_tallies(gate)), critical)[0]:
                 yield Region(border, up, float(statistic[0]), diluted=True)
             free = free & ~border.members
+
+
+def is_diluted(statistics: np.ndarray, left: np.ndarray, critical: float) -> np.ndarray:
+    """Whether significant changes lose most of their statistic when they are set against the bulk."""
+    return (statistics > critical) & (
+        left <= np.maximum(LEFT * statistics, np.minimum(critical, EXPLAINED * statistics))
+    )
 
 
 def _open_sides(shape: Shape) -> set[tuple[int, bool, bool]]:

@@ -28,9 +28,11 @@ COLUMNS = (
 
 _MOST_POPULATIONS = 10
 _SAME_POPULATION = 0.3  # as a Jaccard index
-_SECOND_SIDE_COST = 0.85  # one marker names a population better than two
+_SECOND_SIDE_COST = 0.9  # one marker names a population better than two
+_SPLITS = 0.15, 0.5, 0.85
 _LEAST_BULK = 0.1  # of the cells; regions that hold nearly all leave no bulk to judge by
-_LEAST_BALANCE, _LEAST_STATISTIC = 0.45, 2.5
+_LEAST_BALANCE, _LEAST_STATISTIC = 0.4, 2.8  # of the side that changes less
+_AGAINST_REGIONS = 4.0  # where the regions only rise or only fall, which abundance explains more simply
 
 Describe = Callable[
     [Box | str, np.ndarray], tuple[str, str]
@@ -60,7 +62,7 @@ def state_table(
     for row in np.unique(rows[significant]):
         moves[row] = _moves_cells(search, members[row])
     by_abundance = significant & ~moves[rows, columns]
-    order = np.lexsort([-strengths, by_abundance | ~significant])
+    order = np.lexsort([-strengths * _simplicity(family)[shown][rows], by_abundance | ~significant])
     names, gates = zip(
         *(describe(family.populations[row], family.members[row]) for row in shown), strict=True
     )
@@ -89,13 +91,19 @@ def numbered(names: list[str]) -> list[str]:
     ]
 
 
+def _simplicity(family: StateFamily) -> np.ndarray:
+    """What each population's statistics are multiplied by when they are ranked."""
+    several = [isinstance(own, Box) and len(own.columns) > 1 for own in family.populations]
+    return np.where(several, _SECOND_SIDE_COST, 1)
+
+
 def _distinct(family: StateFamily, statistics: np.ndarray, critical: float) -> list[int]:
     """All the user's types; or else the gates with the clearest shifts that overlap little, and all cells."""
     boxes = [population for population in family.populations if isinstance(population, Box)]
     if not boxes:
         return list(range(len(family.populations)))
     best, n_sides = statistics.max(axis=1), np.array([len(box.columns) for box in boxes])
-    scores = best * np.where(n_sides > 1, _SECOND_SIDE_COST, 1)
+    scores = best * _simplicity(family)
     similar = overlaps(np.ascontiguousarray(family.members[:, :: 1 + family.members.shape[1] // 512]))
     shown: list[int] = []
     for row in np.lexsort([-scores, best <= critical]).tolist():
@@ -105,28 +113,35 @@ def _distinct(family: StateFamily, statistics: np.ndarray, critical: float) -> l
 
 
 def _moves_cells(search: Search, members: np.ndarray) -> np.ndarray:
-    """For each marker: whether the population loses cells on one side of its median as it gains on the other.
+    """For each marker: whether the population loses cells on one side of a cut as it gains on the other.
 
     A mean also shifts when one part of a population merely grows. Then the other keeps pace with the bulk.
     """
     candidates, members = search.candidates, members & search.cells
     rows = np.flatnonzero(unpack(members))
     values, edges = candidates.places[rows], rows.searchsorted(64 * candidates.edges)
-    middles = np.median(values[:: 1 + len(values) // 2000], axis=0)
-    above = np.where(middles < values.max(axis=0), values > middles, values >= middles)
+    tops, bulk = values.max(axis=0), search.bulk
+    found = ~unpack(bulk)[rows, None]
 
-    def halves(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-        """Each sample's cells in the upper half of every marker, and then in the lower."""
+    def sides(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+        """Each sample's cells above the cut of every marker, and then below it."""
         return np.array([np.r_[above[a:b].sum(axis=0), below[a:b].sum(axis=0)] for a, b in pairwise(edges)])
 
-    counts, totals = halves(above, ~above), candidates.sizes[:, None]
-    if size(search.bulk & ~members) > _LEAST_BULK * size(search.cells):
-        totals = counts + candidates.count_members((search.bulk & ~members)[None])
-    elif size(search.bulk) > _LEAST_BULK * size(search.cells):
-        found = ~unpack(search.bulk)[rows, None]
-        totals = halves(above & found, ~above & found) + candidates.count_members(search.bulk[None])
-    changes = (search.weights @ angles(counts, totals)).reshape(2, -1)
-    weaker, stronger = np.sort(
-        search.tested.model.ranking(counts, totals, search.observed).reshape(2, -1), axis=0
+    def strengths(cuts: np.ndarray) -> np.ndarray:
+        """Of the side that changes less and of the other; 0 unless they go opposite ways."""
+        above = np.where(cuts < tops, values > cuts, values >= cuts)
+        counts, totals = sides(above, ~above), candidates.sizes[:, None]
+        if size(bulk & ~members) > _LEAST_BULK * size(search.cells):
+            totals = counts + candidates.count_members((bulk & ~members)[None])
+        elif size(bulk) > _LEAST_BULK * size(search.cells):
+            totals = sides(above & found, ~above & found) + candidates.count_members(bulk[None])
+        opposite = (search.weights @ angles(counts, totals)).reshape(2, -1).prod(axis=0) < 0
+        scores = search.tested.model.ranking(counts, totals, search.observed).reshape(2, -1)
+        return np.sort(scores, axis=0) * opposite
+
+    # A population that also grows or shrinks as a whole shows the move only in a tail.
+    weaker, stronger = np.stack(
+        list(map(strengths, np.quantile(values[:: 1 + len(values) // 2000], _SPLITS, axis=0))), axis=1
     )
-    return (changes.prod(axis=0) < 0) & (weaker > np.maximum(_LEAST_STATISTIC, _LEAST_BALANCE * stronger))
+    least = _AGAINST_REGIONS if search.changes_one_way else _LEAST_STATISTIC
+    return (weaker > np.maximum(least, _LEAST_BALANCE * stronger)).any(axis=0)

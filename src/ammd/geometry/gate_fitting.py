@@ -26,6 +26,14 @@ def fit_ball(places: np.ndarray, signal: np.ndarray, centre: np.ndarray, count: 
     soft border and another outside.
     """
     lengths = np.einsum("nd,nd->n", places, places)
+    # A centre far beyond the points would make a half-space, which is no ball to a reader.
+    lows, highs = np.quantile(places[:: 1 + len(places) // 4000], [0.001, 0.999], axis=0)
+    farthest = np.sqrt(np.quantile(lengths, 0.99))
+    lows, highs, farthest = (
+        np.minimum(lows, centre),
+        np.maximum(highs, centre),
+        max(farthest, np.linalg.norm(centre)),
+    )
     n_near = min(len(places), _NEAR * count + 500)
     near = np.sort(np.argpartition(lengths - 2 * places @ centre, n_near - 1)[:n_near])
     stride = -(-n_near // _MOST_POINTS)
@@ -54,7 +62,8 @@ def fit_ball(places: np.ndarray, signal: np.ndarray, centre: np.ndarray, count: 
         weighted = slopes.T / np.maximum(1 - np.square(fitted), 0.2)  # as for a signal of -1 and 1
         move = np.linalg.solve(weighted @ slopes + penalty, weighted @ (signal[rows] - fitted))
         held = np.count_nonzero(squares - 2 * (places - centre) @ move[:-1] < square + move[-1])
-        centre = (centre + move[:-1]).astype(places.dtype)
+        centre = np.clip(centre + move[:-1], lows, highs)
+        centre = (centre * min(1, farthest / (np.linalg.norm(centre) + 1e-9))).astype(places.dtype)
         size = np.clip(held, size / _MOST_GROWTH, size * _MOST_GROWTH)
     _, square, width = border(centre, size)
     return SoftBall(centre, max(0.999 * float(square), 1e-3), float(width))

@@ -66,7 +66,7 @@ def types_held(names: Sequence[str], shares: np.ndarray) -> str:
 
 
 def ellipsoid_text(centre: Sequence[str], n_markers: int) -> str:
-    return f"an ellipsoid in all {n_markers} markers, centred at {', '.join(centre)}"
+    return f"an ellipsoid in all {n_markers} markers, whose cells lie around {', '.join(centre)}"
 
 
 def _level(profile: Profile, column: int, box: Box | None) -> str:
