@@ -23,9 +23,16 @@ SETTLED = """async (whole) => {
   await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
   return performance.now();
 }"""
+# Where in the window one of a figure's dots is.
+SAMPLE_PLACE = """(plot, position) => {
+  const path = [...plot.querySelectorAll(".shapelayer path")].find((p) => parseInt(p.style.strokeWidth) > 2);
+  const [x, y] = path.getAttribute("d").split("M")[position + 1].split(/[,L]/).map(Number);
+  return [plot.getBoundingClientRect().x + x, plot.getBoundingClientRect().y + y];
+}"""
+# What is scrolled into view, and the elements to click; None for the dots of a figure.
 CLICKS = {
-    "Click a sample on the map": ("[data-figure=sampleMap]", "[data-figure=sampleMap] .point"),
-    "Click a sample in a region's shares": (".card:visible", ".card:visible .point"),
+    "Click a sample on the map": ("[data-figure=sampleMap]", None),
+    "Click a sample in a region's shares": ("[data-figure=shares]:visible", None),
     "Click a sample in the table": ("[data-table=samples]", "[data-table=samples] td button"),
     "Click a region": ("[data-table=regions]", "[data-table=regions] td button"),
     "Click a pair of markers": ("[data-table=slices]", "[data-table=slices] td button"),
@@ -53,12 +60,15 @@ def click_seconds(page, place, targets, repeats):
     times = []
     for repeat in range(repeats):
         page.locator(place).first.scroll_into_view_if_needed()
-        target = page.locator(targets).nth((repeat + 1) % page.locator(targets).count())
-        target.hover(force=True)
+        if targets is None:
+            page.mouse.move(*page.locator(place).first.locator(".plot").evaluate(SAMPLE_PLACE, repeat))
+        else:
+            page.locator(targets).nth((repeat + 1) % page.locator(targets).count()).hover()
         page.evaluate(SETTLED, True)
         page.mouse.down()
         page.mouse.up()
         times.append(page.evaluate(SETTLED, False) - page.evaluate("window.clickedAt"))
+        assert targets or page.inner_text("#chosen"), "the click missed"
         page.keyboard.press("Escape")
     return float(np.median(times)) / 1000
 

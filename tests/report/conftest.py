@@ -1,6 +1,7 @@
 """A real browser, and ways to ask what a page has drawn."""
 
 import io
+import re
 import shutil
 from contextlib import contextmanager
 from xml.etree import ElementTree
@@ -57,6 +58,16 @@ class Report:
             "marks => marks.map(m => m.getBoundingClientRect().toJSON())"
         )
         return np.array([(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2) for box in boxes])
+
+    def dots(self, name, item=""):
+        """The same, where the samples are so many that they are plain dots. They come colour by colour."""
+        plot = self.figure(name, item).locator(".plot")
+        paths = plot.locator(".shapelayer path").evaluate_all(
+            "paths => paths.filter(p => parseFloat(p.style.strokeWidth) > 2).map(p => p.getAttribute('d'))"
+        )
+        corner = plot.bounding_box()
+        places = np.array(re.findall(r"M([-\d.]+),([-\d.]+)", "".join(paths)), float)
+        return places + np.array([corner["x"], corner["y"]])
 
     def rows(self, table):
         rows = self.page.locator(f"[data-table={table}] tbody tr")

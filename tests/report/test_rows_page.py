@@ -81,8 +81,8 @@ def test_a_mixed_table_shows_levels_gaps_and_rules(visit, tmp_path, rng):
 
 
 def test_a_screen_ranks_its_samples_and_marks_one_everywhere(visit, tmp_path, rng):
-    dates = pd.date_range("2024-01-01", periods=700)
-    distances = np.r_[rng.uniform(0, 0.3, 690), np.linspace(1, 2, 10)]
+    dates = pd.date_range("2024-01-01", periods=250)
+    distances = np.r_[rng.uniform(0, 0.3, 240), np.linspace(1, 2, 10)]
     is_hit, pvalues = distances >= 1, np.exp(-10 * distances**2)
     table = pd.DataFrame(
         {
@@ -93,7 +93,7 @@ def test_a_screen_ranks_its_samples_and_marks_one_everywhere(visit, tmp_path, rn
             "pvalue_adjusted": pvalues,
             "top_columns": np.where(is_hit, IMAGE, ""),
             "cluster": is_hit.astype(int),
-            **{name: np.where(is_hit, rng.normal(size=700), np.nan) for name in ("map_1", "map_2")},
+            **{name: np.where(is_hit, rng.normal(size=250), np.nan) for name in ("map_1", "map_2")},
             "date": dates,
         },
         dates.strftime("%Y-%m-%d"),
@@ -106,9 +106,9 @@ def test_a_screen_ranks_its_samples_and_marks_one_everywhere(visit, tmp_path, rn
     assert is_test_report(path.read_bytes())
     with visit(path) as report:
         assert [row[0] for row in report.rows("samples")[:10]] == list(table.index[:-11:-1])
-        marks = report.marks("scatter", "volcano")
-        assert np.corrcoef(marks[:, 0], np.sort(distances)[::-1][: len(marks)])[0, 1] > 0.9999
-        report.page.mouse.click(*marks[3])
+        marks = report.dots("scatter", "volcano")
+        assert np.corrcoef(np.sort(marks[:, 0]), np.sort(distances))[0, 1] > 0.9999
+        report.page.mouse.click(*marks[marks[:, 0].argsort()[-4]])
         for name, item in (
             ("scatter", "volcano"),
             ("scatter", "map"),

@@ -7,13 +7,14 @@ const binCentre = ({ low, high }, bin, bins) =>
 
 // Each of `data.densities` has an `axis`, and each sample's `heights` in even bins along it.
 function densityPanel({ axis, bins, heights }, state, colouring, title) {
+  const drawn = range(bins).filter((bin) => !areMany() || bin % 2 === 0);
   const centres = range(bins).map((bin) => binCentre(axis, bin, bins));
-  const curve = (sample) => centres.map((centre, bin) => [centre, heights[sample * bins + bin]]);
+  const curve = (sample) => drawn.map((bin) => [centres[bin], heights[sample * bins + bin]]);
   const samples = range(sampleNames().length);
   const opacity = Math.min(0.8, Math.max(0.25, 4 / Math.sqrt(samples.length)));
   const shapes = colouring.colours.flatMap((colour, code) => {
     const own = samples.filter((sample) => colouring.codes[sample] === code);
-    return lines(own.map(curve), colour, samples.length > 100 ? 0.4 : 1, { opacity });
+    return lines(own.map(curve), colour, areMany() ? 0.4 : 1, { opacity });
   });
   if (state.sample !== null) {
     shapes.push(...lines([curve(state.sample)], INK, 4.5), ...lines([curve(state.sample)], HIGHLIGHT, 2));
@@ -29,7 +30,7 @@ function densityPanel({ axis, bins, heights }, state, colouring, title) {
 
 // Shapes cannot be pointed at, so an unseen trace has some of each curve's points.
 function targets(samples, curve) {
-  const stride = samples.length > 100 ? 6 : 1;
+  const stride = areMany() ? 4 : 1;
   const points = samples.flatMap((sample) =>
     curve(sample)
       .filter((_, bin) => (bin + sample) % stride === 0)

@@ -57,18 +57,17 @@ DESCRIBE.predictions = (state, width) => {
   const { places, axis, censored } = data.samples.across;
   const about = (sample) => (values[sample] === null ? "" : `(${values[sample].toPrecision(2)})`);
   const { x, bottom } = namedAxis(axis, width - SIZES.left - GAP);
+  const open = (sample) => censored?.[sample];
+  const marks = sampleMarks(places, values, acrossColouring(), state.sample, { about, open });
   const crosses = { mode: "markers", x: pick(places, wrong), y: pick(values, wrong), hoverinfo: "skip" };
   const panel = {
     x,
     y: { title: name, range: rangeOf(values) },
     traces: [
       { ...crosses, marker: { size: 15, symbol: "square-open", color: INK }, cliponaxis: false },
-      ...sampleMarks(places, values, acrossColouring(), state.sample, {
-        about,
-        open: (sample) => censored?.[sample],
-      }),
+      ...marks.traces,
     ],
-    shapes: threshold === null ? [] : [rule("horizontal", threshold)],
+    shapes: [...marks.shapes, ...(threshold === null ? [] : [rule("horizontal", threshold)])],
     annotations: nameLabels(places, values, [state.sample]),
   };
   const key = [

@@ -7,18 +7,15 @@ DESCRIBE.sampleMap = (state) => {
   const colouring = data.samples.colourings[state.sampleColour];
   const rings = { mode: "markers", x: pick(x, odd), y: pick(y, odd), hoverinfo: "skip" };
   const bare = { ticks: [], mirror: true, linecolor: FAINT };
+  const marks = sampleMarks(x, y, colouring, state.sample, {
+    about: (sample) => inCategory(colouring, sample),
+  });
+  const links = edges.map((edge) => edge.map((sample) => [x[sample], y[sample]]));
   const panel = {
     x: { ...bare, range: rangeOf(x) },
     y: { ...bare, range: rangeOf(y) },
-    traces: [
-      { ...rings, marker: { size: 18, symbol: "circle-open", color: INK } },
-      ...sampleMarks(x, y, colouring, state.sample, { about: (sample) => inCategory(colouring, sample) }),
-    ],
-    shapes: lines(
-      edges.map((edge) => edge.map((sample) => [x[sample], y[sample]])),
-      FAINT,
-      x.length > 100 ? 0.4 : 0.8,
-    ),
+    traces: [{ ...rings, marker: { size: 18, symbol: "circle-open", color: INK } }, ...marks.traces],
+    shapes: [...marks.shapes, ...lines(links, FAINT, areMany() ? 0.4 : 0.8)],
     annotations: nameLabels(x, y, [...named, ...(colouring.named ?? []).slice(0, FEW_NAMES), state.sample]),
   };
   const key = [

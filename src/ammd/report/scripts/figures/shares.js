@@ -14,14 +14,14 @@ function sharesFigure(state, width, title, note, fractions) {
     ];
   });
   const { x, bottom } = namedAxis(axis, width - SIZES.left - GAP);
+  const open = (sample) => censored?.[sample];
+  const marks = sampleMarks(places, shares, colouring, state.sample, { about, open });
   const panel = {
     x,
     y: { title: "Share of the sample's cells (%)", range: padded(0, largest(shares)) },
-    traces: sampleMarks(places, shares, colouring, state.sample, {
-      about,
-      open: (sample) => censored?.[sample],
-    }),
+    traces: marks.traces,
     shapes: [
+      ...marks.shapes,
       ...lines(chainLines(chains), FAINT, 1),
       ...lines(chainLines(chains.filter((chain) => chain.includes(state.sample))), INK, 1.5),
       ...lines(means, INK, 2, { layer: "above" }),

@@ -8,6 +8,7 @@ const { ink: INK, grey: GREY, faint: FAINT, red: RED, blue: BLUE } = data.colour
 const SIZES = { left: 50, bottom: 44, leastPanelWidth: 230, mostColumns: 4, aspect: 0.85, mostHeight: 330 };
 const BAR_WIDTH = 62;
 const GAP = 10;
+const LEAST_WITH_MINOR_TICKS = 230;
 
 function compose(description, width) {
   const figure = { ...SIZES, note: "", key: [], ...description };
@@ -100,7 +101,7 @@ function panelBoxes(figure, width, top) {
 }
 
 // An axis has a `title`, perhaps `ticks` as pairs of a place and a text, and any of Plotly's own settings.
-function plotlyAxis({ title = "", ticks, ...settings }, length) {
+function plotlyAxis({ title = "", ticks, minor, ...settings }, length) {
   const axis = {
     type: "linear",
     showgrid: false,
@@ -121,5 +122,6 @@ function plotlyAxis({ title = "", ticks, ...settings }, length) {
     axis.tickvals = ticks.map(([place]) => place);
     axis.ticktext = ticks.map(([, text]) => literal(text));
   }
+  if (minor && length > LEAST_WITH_MINOR_TICKS) axis.minor = minor;
   return { ...axis, ...settings };
 }

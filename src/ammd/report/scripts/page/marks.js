@@ -15,38 +15,68 @@ const SYMBOLS = [
 const sampleNames = () => data.choices.sample.names;
 const shortSampleNames = () => data.samples.shortNames ?? sampleNames(); // for labels that have little room
 
+// Markers are slow to draw, so many samples are plain dots.
+const MOST_MARKERS = 200;
+const areMany = () => sampleNames().length > MOST_MARKERS;
+
 // Shapes tell the groups apart where colour cannot.
-const symbolOf = (colouring, code) => SYMBOLS[colouring.bar ? 0 : code % SYMBOLS.length];
+const symbolOf = (colouring, code) => SYMBOLS[colouring.bar || areMany() ? 0 : code % SYMBOLS.length];
 
 // `about` says more of a sample than its name, and `open` whether its mark is hollow. Some may have no place.
+// Returns a panel's `traces` and `shapes`.
 function sampleMarks(x, y, colouring, chosen, { about = () => "", open = () => false } = {}) {
   const placed = range(x.length).filter((sample) => x[sample] !== null && y[sample] !== null);
   const size = Math.min(10, Math.max(5, 60 / Math.sqrt(placed.length)));
-  const trace = (samples, markSize, line) => ({
-    mode: "markers",
+  const targets = (samples) => ({
+    mode: "none",
+    hoveron: "points",
     x: pick(x, samples),
     y: pick(y, samples),
     customdata: samples,
-    cliponaxis: false,
     text: samples.map((sample) => literal(`${sampleNames()[sample]} ${about(sample)}`)),
+  });
+  const markers = (samples) => ({
+    ...targets(samples),
+    mode: "markers",
+    cliponaxis: false,
     marker: {
-      size: markSize,
-      line,
+      size,
+      line: { color: "white", width: size / 10 },
       color: samples.map((sample) => colouring.colours[colouring.codes[sample]]),
       symbol: samples.map(
         (sample) => symbolOf(colouring, colouring.codes[sample])[0] + (open(sample) ? "-open" : ""),
       ),
     },
   });
-  const traces = [trace(placed, size, { color: "white", width: size / 10 })];
+  const traces = [areMany() ? targets(placed) : markers(placed)];
   if (placed.includes(chosen)) {
     const ring = { size: size + 12, color: HIGHLIGHT, line: { color: INK, width: 2 } };
     traces.push(
       { mode: "markers", x: [x[chosen]], y: [y[chosen]], marker: ring, hoverinfo: "skip", cliponaxis: false },
-      trace([chosen], size, { color: "white", width: 1 }),
+      markers([chosen]),
     );
   }
-  return traces;
+  return { traces, shapes: areMany() ? sampleDots(x, y, placed, colouring, size, open) : [] };
+}
+
+function sampleDots(x, y, placed, { colours, codes, depths }, size, open) {
+  const [low, high] = rangeOf(x);
+  const stroke = (sample) => [
+    [x[sample], y[sample]],
+    [x[sample] + (high - low) / 2000, y[sample]],
+  ];
+  const draw = (samples, colour, width) => lines(samples.map(stroke), colour, width, { layer: "between" });
+  const deepestFirst = range(colours.length).sort((a, b) => depths[a] - depths[b]);
+  return [
+    ...deepestFirst.flatMap((code) =>
+      draw(
+        placed.filter((sample) => codes[sample] === code),
+        colours[code],
+        size,
+      ),
+    ),
+    ...draw(placed.filter(open), "white", size - 2),
+  ];
 }
 
 // An outcome that lies along the axis needs no colours too.
