@@ -31,7 +31,7 @@ def screens_level(quick):
                 samples = max(1, samples // 5)
             pvalues = [
                 ammd.Baseline(draw(rng, m), rng=rng).screen(split(draw(rng, n * samples), n)).pvalue
-                for rng in harness.generators(f"baseline level {name} {m} {n}", baselines)
+                for rng in harness.generators(f"screened rows {name} {m} {n}", baselines)
             ]
             yield {"Rows": name, "Baseline": m, "Sample": n, "Baselines": baselines, **rates(pvalues)}
 

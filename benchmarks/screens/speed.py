@@ -47,7 +47,9 @@ def screens_speed(quick):
         methods.append(("pertpy's DistanceTest", lambda some: distance_test(rows, some), 1000, 1))
     for name, work, count, timed in methods:
         some = samples[: 2 if quick else timed]
-        seconds = harness.seconds(lambda work=work, some=some: work(some), 1 if quick or count > 1000 else 2)
+        seconds = harness.seconds(
+            lambda work=work, some=some: work(some), 2 if timed == 1000 and not quick else 1
+        )
         memory = ""
         if work is ours:
             tracemalloc.start()

@@ -15,11 +15,17 @@ from ammd.jit import jit
 from ammd.rows.baseline.features import Features
 from ammd.rows.baseline.variation import RowVariation
 
+_LONG_TAILED = 5, 25  # excess kurtosis, from which a feature begins to be moved by rare rows, and wholly is
+# How many of those in a score one row may move fully, and how many more if the sample is the baseline's size.
+_RARE_FEATURES, _MORE_RARE_FEATURES = 1.5, 40
+
 
 @dataclass(frozen=True, eq=False)
 class Limits:
     reaches: np.ndarray  # (2, features): the farthest that a row may lie below and above its sample's centre
     lengths: np.ndarray  # (scores,): the greatest squared length of a row's features, each over its reach
+    rarities: np.ndarray  # (features,): from 0 to 1, how far each is moved by a few rare rows
+    n_rows: int  # held out
 
     @classmethod
     def fit(cls, features: Features, residuals: np.ndarray, rows: RowVariation, *, has_units: bool) -> Self:
@@ -31,14 +37,19 @@ class Limits:
         reaches += np.ptp(rows.means, axis=0)  # a sample's centre lies among those of its strata
         if has_units:  # whose centres may lie anywhere in the range
             reaches[:] = reaches.sum(axis=0)
-        return cls(reaches, np.maximum(lengths, 1))
+        rarities = np.interp(np.square(rows.jumps).max(axis=0) / rows.pooled, _LONG_TAILED, [0, 1])
+        return cls(reaches, np.maximum(lengths, 1), rarities, len(residuals))
 
     def means(self, features: Features, samples: Sequence[np.ndarray], centres: np.ndarray) -> np.ndarray:
         """Each sample's mean features, once its rows are held within the limits around its centre."""
         sizes = np.array([len(rows) for rows in samples])
         owners, totals = np.repeat(np.arange(len(samples)), sizes), np.zeros_like(centres)
+        # In a small sample, two rows of a rare kind are less rare than the many features they move suggest.
+        rare = self.rarities, _RARE_FEATURES + _MORE_RARE_FEATURES * sizes / self.n_rows
         for run, table in features.of_rows(np.concatenate(samples)):
-            _add_limited(table, owners[run], centres, self.reaches, self.lengths, _bounds(features), totals)
+            _add_limited(
+                table, owners[run], centres, self.reaches, self.lengths, *rare, _bounds(features), totals
+            )
         return centres + totals / sizes[:, None]
 
 
@@ -53,6 +64,8 @@ def _add_limited(
     centres: np.ndarray,
     reaches: np.ndarray,
     lengths: np.ndarray,
+    rarities: np.ndarray,
+    rare_lengths: np.ndarray,
     bounds: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -61,9 +74,10 @@ def _add_limited(
         for at in range(len(held)):
             held[at] = min(max(table[row, at] - centres[owner, at], -reaches[0, at]), reaches[1, at])
         for score in range(len(lengths)):
-            start, stop, length = np.uint64(bounds[score]), np.uint64(bounds[score + 1]), 1e-30
+            start, stop, length, rare = np.uint64(bounds[score]), np.uint64(bounds[score + 1]), 1e-30, 1e-30
             for place in range(start, stop):
-                length += (held[place] * scales[place]) ** 2
-            factor = min(1.0, np.sqrt(lengths[score] / length))
+                square = (held[place] * scales[place]) ** 2
+                length, rare = length + square, rare + rarities[place] * square
+            factor = np.sqrt(min(1.0, lengths[score] / length, rare_lengths[owner] / rare))
             for place in range(start, stop):
                 out[owner, place] += factor * held[place]
