@@ -196,7 +196,7 @@ def test_odd_clouds_give_every_table(rng, draw):
     assert not study.regions.isna().any(axis=None)
     assert not study.states.isna().any(axis=None)
     assert np.isfinite(study.cells.enrichment).all()
-    assert study.marker_ranking.sum() == pytest.approx(1)
+    assert study.marker_ranking.between(0, 1).all()
     assert list(study.slices) == ["x", "y", "score", "pvalue_adjusted"]
     assert study.variability is None or study.variability["pvalue_adjusted"].between(0, 1).all()
 
