@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ammd.cohort.findings import is_diluted
 from ammd.cohort.labels import Labels
 from ammd.cohort.maxima import Maxima, largest
 from ammd.cohort.screening import angles
-from ammd.cohort.search import Search, is_diluted
+from ammd.cohort.search import Search
 from ammd.cohort.shares import share_columns, stability, subject_mean
 from ammd.data.shuffle import Shuffle
 from ammd.errors import InputError

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ammd.cohort.borders import Fade, Vote
-from ammd.cohort.search import Region, Search
+from ammd.cohort.findings import Region
+from ammd.cohort.search import Search
 from ammd.geometry.gate_bits import unpack
 
 _STEEPNESS = 10  # of the shrinkage: a half is kept at the level of significance, and a tenth at 0.8 of it

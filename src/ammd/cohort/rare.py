@@ -9,10 +9,11 @@ from __future__ import annotations
 import numpy as np
 
 from ammd.cohort.borders import Border, Fade
+from ammd.cohort.findings import Region
 from ammd.cohort.fitting import SHARES
 from ammd.cohort.grouptest import node_statistic
 from ammd.cohort.kernel import EmbeddedCohort
-from ammd.cohort.search import Region, Search
+from ammd.cohort.search import Search
 from ammd.cohort.tree import Tree
 from ammd.geometry.gate_bits import pack
 from ammd.kernel.compiled import affinities

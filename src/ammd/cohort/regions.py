@@ -8,12 +8,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from ammd.cohort.findings import Region
 from ammd.cohort.kernel import EmbeddedCohort
 from ammd.cohort.labels import Labels
 from ammd.cohort.rare import rare_region
 from ammd.cohort.results import Gate
 from ammd.cohort.screening import angles
-from ammd.cohort.search import Region, Search
+from ammd.cohort.search import Search
 from ammd.cohort.shares import discovery_rates, share_columns, stability, subject_mean
 from ammd.cohort.state_table import numbered, state_table
 from ammd.cohort.states import states_of_types

@@ -120,7 +120,7 @@ def _moves_cells(search: Search, members: np.ndarray) -> np.ndarray:
     candidates, members = search.candidates, members & search.cells
     rows = np.flatnonzero(unpack(members))
     values, edges = candidates.places[rows], rows.searchsorted(64 * candidates.edges)
-    tops, bulk = values.max(axis=0), search.bulk
+    tops, bulk = values.max(axis=0), search.finder.bulk
     found = ~unpack(bulk)[rows, None]
 
     def sides(above: np.ndarray, below: np.ndarray) -> np.ndarray:
@@ -143,5 +143,5 @@ def _moves_cells(search: Search, members: np.ndarray) -> np.ndarray:
     weaker, stronger = np.stack(
         list(map(strengths, np.quantile(values[:: 1 + len(values) // 2000], _SPLITS, axis=0))), axis=1
     )
-    least = _AGAINST_REGIONS if search.changes_one_way else _LEAST_STATISTIC
+    least = _AGAINST_REGIONS if search.finder.changes_one_way else _LEAST_STATISTIC
     return (weaker > np.maximum(least, _LEAST_BALANCE * stronger)).any(axis=0)
