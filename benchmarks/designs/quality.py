@@ -27,6 +27,10 @@ def planted_in_batches(rng, kind):
         for k in own:
             if kind == "shift":
                 clouds[k][:, first] += 0.5 * spread * groups[k]
+            elif kind == "added":
+                count = round(0.1 * len(clouds[k])) * groups[k]
+                rows = rng.permutation(len(clouds[k]))[:count]
+                clouds[k][rows] = rng.choice(pool[(pool[:, [first, second]] >= corner).all(axis=1)], count)
             elif not groups[k]:
                 inside = (clouds[k][:, [first, second]] > corner).all(axis=1)
                 clouds[k] = clouds[k][~inside | (rng.random(len(inside)) < 0.25)]
@@ -35,7 +39,7 @@ def planted_in_batches(rng, kind):
 
 def designs_alignment(quick):
     runs = 1 if quick else 20
-    changes = {"gate": "A gate of 6% is 4 times as full", "shift": "One marker rises by half an s.d."}
+    changes = {"gate": "A gate of 6% is 4 times as full", "added": "A tenth of the cells are from that gate", "shift": "One marker rises by half an s.d."}
     for kind, change in changes.items():
         for align in True, False:
             rows = []
@@ -44,7 +48,7 @@ def designs_alignment(quick):
                 study = ammd.compare_groups(
                     **cohort, align=align, n_references=64, n_permutations=199, rng=rng
                 )
-                planted = {study.markers[column] for column in columns[: 2 if kind == "gate" else 1]}
+                planted = {study.markers[column] for column in columns[: 1 if kind == "shift" else 2]}
                 apart = cohort["batches"][:, None] != cohort["batches"]
                 together = ~apart & ~np.eye(len(apart), dtype=bool)
                 ratio = study.distances[apart].mean() / study.distances[together].mean()
