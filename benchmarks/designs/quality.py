@@ -39,7 +39,11 @@ def planted_in_batches(rng, kind):
 
 def designs_alignment(quick):
     runs = 1 if quick else 20
-    changes = {"gate": "A gate of 6% is 4 times as full", "added": "A tenth of the cells are from that gate", "shift": "One marker rises by half an s.d."}
+    changes = {
+        "gate": "A gate of 6% is 4 times as full",
+        "added": "A tenth of the cells are from that gate",
+        "shift": "One marker rises by half an s.d.",
+    }
     for kind, change in changes.items():
         for align in True, False:
             rows = []
