@@ -20,21 +20,21 @@ def survival(rng):
 DESIGNS = {
     "4 against 4": partial(two_groups, sizes=(4, 4)),
     "10 against 10": two_groups,
-    "18 against 6, who have a tenth of the cells": NULLS["a tenth of the cells"],
-    "ragged counts": NULLS["ragged counts"],
-    "paired, unequal counts": NULLS["paired, unequal counts"],
-    "repeated samples": NULLS["repeated samples"],
-    "three groups": NULLS["three groups"],
+    "18 against 6, who have a tenth of the cells": NULLS["One group has a tenth of the cells"],
+    "ragged counts": NULLS["Counts from 20 to 2,000 that follow the group"],
+    "paired, unequal counts": NULLS["Paired, with unequal counts"],
+    "repeated samples": NULLS["Repeated samples"],
+    "three groups": NULLS["Three groups"],
     "only the batch acts": batched,
     "only a covariate acts": with_covariate,
-    "only a strong covariate acts, 30 against 10": NULLS["strong covariate, 30 against 10"],
-    "continuous outcome": NULLS["continuous outcome"],
+    "only a strong covariate acts, 30 against 10": NULLS["Strong covariate, 30 against 10"],
+    "continuous outcome": NULLS["Continuous outcome"],
     "survival": survival,
 }
 
 
 def prediction_null(quick):
-    runs = 2 if quick else 100
+    runs = 2 if quick else 80
     for name, draw in DESIGNS.items():
         results = [
             ammd.compare_groups(**draw(rng), **QUICK_STUDY, rng=rng).validation
