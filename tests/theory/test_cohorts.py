@@ -56,11 +56,17 @@ def test_a_huge_effect_needs_about_the_fewest_subjects_that_can_be_significant(r
 
 
 def test_the_planned_subjects_give_the_power(rng):
-    plan = ammd.plan_subjects(study(rng, (100, 100), 0.35), rng=0)
-    sizes = plan.n // 2, plan.n - plan.n // 2
-    assert np.mean([study(rng, sizes, 0.35).pvalue <= 0.05 for _ in range(80)]) == pytest.approx(
-        0.8, abs=0.15
-    )
+    # The new cohorts are drawn from the pilot's subjects, so that its own luck is no part of the error.
+    groups, options = np.repeat([0, 1], 100), {"n_references": 16, "n_permutations": 199, "rng": 0}
+    clouds = rng.normal(rng.normal(0, 0.2, (200, 1, 2)) + groups[:, None, None] * [0.35, 0], 1, (200, 100, 2))
+    size = ammd.plan_subjects(ammd.compare_groups(clouds, groups, **options), rng=0).n
+    found = []
+    for _ in range(80):
+        rows = np.concatenate(
+            [rng.permutation(100)[: size // 2], 100 + rng.permutation(100)[size // 2 : size]]
+        )
+        found.append(ammd.compare_groups(clouds[rows], groups[rows], **options).pvalue <= 0.05)
+    assert np.mean(found) == pytest.approx(0.8, abs=0.15)
 
 
 def test_three_groups_with_batches_and_a_covariate(rng):
