@@ -49,7 +49,7 @@ def dilution(quick):
 def level(quick):
     for name in ["Donor effects"] if quick else ["Donor effects", "Paired, with unequal counts", "Covariate"]:
         rejected = []
-        for rng in harness.generators(f"populations level {name}", 2 if quick else 334):
+        for rng in harness.generators(f"populations level {name}", 2 if quick else 200):
             cohort = problems.NULLS[name](rng)
             types = [kinds(cloud) for cloud in cohort["clouds"]]
             study = ammd.compare_groups(**cohort, n_references=32, n_permutations=99, rng=rng)

@@ -237,7 +237,7 @@ class Candidates:
     @cached_property
     def _cuts(self) -> tuple[GateGrid, np.ndarray]:
         widest = set(np.argsort(-self.pool.std(axis=0), kind="stable")[:MOST_PAIRED].tolist())
-        rows: list[tuple[int, float, bool, bool]] = []
+        rows: list[tuple[float, ...]] = []
         for column, ordered in enumerate(np.sort(self.pool.T)):
             paired = column in widest
             # Of cuts that part the same cells, a later one replaces an earlier one.

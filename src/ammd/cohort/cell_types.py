@@ -106,7 +106,7 @@ def population_table(types: CellTypes, search: Search | None, labels: Labels) ->
         all_counts, all_totals, design, labels, case, floors=test.floors, multipliers=multiplier
     )
     needed = test.maxima.critical / np.maximum(test.statistics, 1e-6)
-    table = {
+    table: dict[str, Any] = {
         "pvalue_adjusted": test.maxima.pvalues(test.statistics),
         "fdr": false_discovery_rates(test.pvalues),
         **columns,

@@ -40,7 +40,7 @@ class Enrichment(NamedTuple):
         means = np.array([np.bincount(owners, own, len(counts)) for own in memberships]).reshape(
             -1, len(counts)
         )
-        means /= counts
+        means = means / counts
         pooled = means @ in_pool
         products = (memberships * (in_pool / counts)[owners].astype(np.float32)) @ memberships.T
         covariance = products - np.outer(pooled, pooled)

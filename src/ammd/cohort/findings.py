@@ -67,7 +67,7 @@ class Finder:
     @cached_property
     def regions(self) -> list[Region]:
         """The findings, then the changes that these explain, then leads."""
-        found, leads = self._findings, list[Region]()
+        found, leads = self.findings, list[Region]()
         while len(found + leads) < _FEWEST_ROWS and (region := self._next(found + leads, significant=False)):
             leads.append(region)
         if not found and not leads:  # too few cells for any gate
@@ -78,15 +78,15 @@ class Finder:
     @cached_property
     def bulk(self) -> np.ndarray:
         """The bits of the cells that lie in no finding."""
-        return self._judge(self._findings, True).bulk
+        return self._judge(self.findings, True).bulk
 
     @property
     def changes_one_way(self) -> bool:
         """Whether there are findings, and all have one direction."""
-        return len({region.up for region in self._findings}) == 1
+        return len({region.up for region in self.findings}) == 1
 
     @cached_property
-    def _findings(self) -> list[Region]:
+    def findings(self) -> list[Region]:
         found: list[Region] = []
         while len(found) < _MOST_FINDINGS and (region := self._next(found, significant=True)):
             found.append(region)

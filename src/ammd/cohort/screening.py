@@ -167,7 +167,7 @@ def _spread_over_slices(
     return np.union1d(order[ranks < max(1, count // 2 // len(starts))], best)
 
 
-def well_sized(sizes: np.ndarray, total: int) -> np.ndarray:
+def well_sized(sizes: np.ndarray, total: int | np.ndarray) -> np.ndarray:
     return (sizes >= FEWEST_CELLS) & (sizes <= LARGEST_SHARE * total)
 
 

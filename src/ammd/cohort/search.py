@@ -19,8 +19,8 @@ from ammd.stats.permutation import Relabellings
 from ammd.words import ALPHA
 
 TYPICAL_SHARE = 0.05
+RARE_LEVEL = 0.25  # the part of the regions' level that is left to the rarest populations
 
-_RARE_LEVEL = 0.25
 _POWER_QUANTILE = 0.84  # of the normal distribution, at 0.8
 
 
@@ -72,12 +72,7 @@ class Search:
 
     @cached_property
     def gate_maxima(self) -> Maxima:
-        return Maxima.of(self.null_scores[:, :2].max(axis=1), 1 - self.rare_level)
-
-    @property
-    def rare_level(self) -> float:
-        """The part of the level that is left to populations too rare to show in the cells held here."""
-        return _RARE_LEVEL if self.full_design.cells_used.sum() > 2 * self.design.cells_used.sum() else 0.0
+        return Maxima.of(self.null_scores[:, :2].max(axis=1), 1 - RARE_LEVEL)
 
     @cached_property
     def state_maxima(self) -> Maxima:

@@ -35,7 +35,7 @@ def share_columns(
     fitted, steps = design.effects(shares, case), design.effects(values, case, floor=floors)
     high, low, beside = fitted.case.clip(0, 1), fitted.rest.clip(0, 1), {}
     if design.kind == "groups":
-        in_case = labels.groups == case
+        in_case = np.asarray(labels.groups) == case
         counted = [subject_mean(shares, labels, side) for side in (in_case, labels.tested & ~in_case)]
         # Unlike subjects in the two groups can reverse a change that is plain within each subject.
         clear = np.abs(steps.estimate) > 2 * steps.error

@@ -99,7 +99,9 @@ def states_of_types(
     levels, tested = _levels(candidates, design, matched[kept]), np.tile(_roles(classes)[1], (len(kept), 1))
     excess = (design.variances(levels.values[:, tested]) - levels.noise[tested]) / levels.variances[tested]
     spread = max(0.0, float(np.median(excess))) if tested.any() else 0.0
-    return StateFamily(design, [names[index] for index in kept], members[kept], tested, levels, spread)
+    return StateFamily(
+        design, [names[index] for index in kept.tolist()], members[kept], tested, levels, spread
+    )
 
 
 def _roles(classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:

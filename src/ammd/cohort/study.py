@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from numpy.typing import ArrayLike
 
-    Points = ArrayLike | pd.DataFrame
+    Points: TypeAlias = ArrayLike | pd.DataFrame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -259,9 +259,8 @@ class Study:
     @single_threaded_blas()
     def enrichment(self, points: Points) -> np.ndarray:
         """At each point, log2 of the cases' density over the rest's, shrunk toward 0."""
-        return np.concatenate(
-            list(map(self._enrichment, self._embedded.cohort_kernel.match(points).chunks()))
-        )
+        chunks = self._embedded.cohort_kernel.match(points).chunks()
+        return np.concatenate([self._enrichment(chunk) for chunk in chunks])
 
     @single_threaded_blas()
     def region_of(self, points: Points) -> np.ndarray:

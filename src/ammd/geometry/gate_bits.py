@@ -13,13 +13,11 @@ from ammd.jit import jit
 _RUN = 8  # words that are worked on at a time, so that their points stay in the cache
 
 
-@intrinsic
-def _popcount(typing: Any, word: Any) -> tuple[Any, Callable[..., Any]]:
+def _popcount_code(typing: Any, word: Any) -> tuple[Any, Callable[..., Any]]:
     return types.int64(types.uint64), lambda context, builder, signature, values: builder.ctpop(values[0])
 
 
-@intrinsic
-def _at_least(typing: Any, values: Any, start: Any, cut: Any) -> tuple[Any, Callable[..., Any]]:
+def _at_least_code(typing: Any, values: Any, start: Any, cut: Any) -> tuple[Any, Callable[..., Any]]:
     """The word of 64 contiguous values that are at least the cut. Numba's own loop is five times slower."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -33,6 +31,10 @@ def _at_least(typing: Any, values: Any, start: Any, cut: Any) -> tuple[Any, Call
         return builder.bitcast(builder.fcmp_ordered(">=", loaded, cuts), ir.IntType(64))
 
     return types.uint64(values, types.intp, values.dtype), generate
+
+
+_popcount: Callable[..., Any] = intrinsic(_popcount_code)
+_at_least: Callable[..., Any] = intrinsic(_at_least_code)
 
 
 @jit
