@@ -77,3 +77,13 @@ def test_each_family_finds_what_the_others_miss(family, monkeypatch):
     assert found(DIFFERENCES[family]) >= LEAST_FOUND
     monkeypatch.delitem(families.FAMILIES, family)
     assert found(DIFFERENCES[family]) < LEAST_FOUND
+
+
+def test_one_of_several_clusters_widens():
+    def draw(rng):
+        which = rng.integers(4, size=(2, 200))
+        x, y = 20.0 * np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]])[which] + rng.normal(size=(2, 200, 2))
+        y[which[1] == 0] += 1.35 * rng.normal(size=((which[1] == 0).sum(), 2))
+        return x, y
+
+    assert found(draw) >= LEAST_FOUND

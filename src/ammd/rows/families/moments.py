@@ -95,6 +95,7 @@ class Clusters(_Moments):
         scores = [
             Score("the shares or centres of clusters", inputs, np.concatenate([share, centre], axis=2)),
             Score("a shift or stretch common to all clusters", inputs.reshape(1, -1), motions[None]),
+            Score("the size of one cluster", inputs, size, chance=1 / len(inputs)),
             Score("the shapes of clusters", inputs, np.concatenate([size, shape], axis=2)),
         ]
         return [score._replace(trust=self.trust) for score in scores]
