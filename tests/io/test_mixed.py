@@ -251,3 +251,10 @@ def test_damaged_tables_give_rows_or_a_message(tmp_path, rng, suffix):
         except InputError:
             outcomes.add("message")
     assert outcomes == {2, "message"}
+
+
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+def test_a_duration_is_read_in_seconds_whatever_its_unit(unit, tmp_path):
+    waits = pd.to_timedelta([90, 5, 3600], "s").as_unit(unit)
+    pd.DataFrame({"wait": waits}).to_parquet(tmp_path / "waits.parquet")
+    assert_array_equal(np.asarray(read_cloud(tmp_path / "waits.parquet")).ravel(), [90, 5, 3600])

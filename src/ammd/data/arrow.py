@@ -54,8 +54,11 @@ def _texts(texts: tuple[str, ...]) -> pa.Array:
 
 def plain_numbers(values: pa.Array) -> np.ndarray | None:
     """The values as float64 with NaN for nulls, if Arrow can read them all as they stand."""
+    if pa.types.is_duration(values.type):  # in seconds, since tables store them in different units
+        return _floats(values.cast(pa.int64())) / (
+            np.timedelta64(1, "s") / np.timedelta64(1, values.type.unit)
+        )
     try:
-        values = values.cast(pa.int64()) if pa.types.is_duration(values.type) else values
         _floats(values[:20])  # failing on a whole column of text is slow
         return _floats(values)
     except pa.ArrowException:

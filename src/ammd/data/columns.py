@@ -151,8 +151,6 @@ def _parts(key: Hashable, values: Any, name: str) -> Iterator[tuple[Hashable, St
                 arrow.Column(part).convert(child)
             except InputError as error:
                 raise InputError(f"{name} has {error}.") from None
-        elif pa.types.is_duration(child.type):  # in seconds, since tables store them in different units
-            child = child.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
         elif pa.types.is_floating(child.type) or pa.types.is_integer(child.type):
             child = child.to_numpy(zero_copy_only=False)
         yield key if part == str(key) else part, child
