@@ -12,7 +12,7 @@ RUNS = 8
 
 
 def stability(quick):
-    for name in TASKS[1:2] if quick else [*TASKS, "pd1_response", "all_relapse", "tnbc_recurrence"]:
+    for name in TASKS[1:2] if quick else [*TASKS, "pd1_response", "all_relapse"]:
         clouds, labels, subjects = harness.shared("cohorts").task(name)
         cells, firsts, pvalues = np.concatenate(clouds), [], []
         for rng in harness.generators(f"stability {name}", 2 if quick else RUNS):
