@@ -46,8 +46,6 @@ class Relabellings:
         """All of them, with shape (count, units)."""
         return self.evaluate(np.asarray)
 
-    orders = draws
-
     def at_most(self, count: int) -> "Relabellings":
         """The observed labelling and a fair sample of the others."""
         return replace(self, count=min(count, self.count))
