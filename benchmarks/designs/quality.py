@@ -3,7 +3,7 @@
 import numpy as np
 
 import ammd
-from ammd.cohort.stains import find_marker_faults
+from ammd.cohort.technical.stains import find_marker_faults
 from benchmarks import harness
 
 COHORTS = "aml", "bcrxl", "crohn", "itn", "gvhd", "hiv_bcells", "melanoma_pd1", "all_relapse", "tnbc_mibi"

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import ammd
-from ammd.cohort.features import WEIGHTS
+from ammd.cohort.predictor.features import WEIGHTS
 from benchmarks import harness
 from benchmarks.populations import problems
 

@@ -9,7 +9,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import ammd
-from ammd.geometry.gates import Box
+from ammd.geometry.gates.rules import Box
 from benchmarks import harness
 
 IMAGES = harness.ROOT / "docs" / "images"

@@ -5,10 +5,10 @@ from unittest.mock import patch
 import numpy as np
 
 import ammd
-from ammd.cohort.embedding import embed_clouds
-from ammd.cohort.fitting import SHARES, Recipe
-from ammd.cohort.kernel import fit_cohort_kernel, pool_cells
-from ammd.cohort.sampling import Sampling
+from ammd.cohort.embedding.fitting import SHARES, Recipe
+from ammd.cohort.embedding.kernel import fit_cohort_kernel, pool_cells
+from ammd.cohort.embedding.means import embed_clouds
+from ammd.cohort.embedding.sampling import Sampling
 from ammd.data.clouds import as_clouds
 from ammd.data.shuffle import Shuffle
 from benchmarks import harness

@@ -1,11 +1,11 @@
 from . import io as io
 from .cohort.compare import compare_groups as compare_groups
 from .cohort.compare import pairwise_distances as pairwise_distances
-from .cohort.estimators import CloudClassifier as CloudClassifier
-from .cohort.estimators import CloudEmbedding as CloudEmbedding
-from .cohort.estimators import CloudRegressor as CloudRegressor
-from .cohort.model import CohortModel as CohortModel
-from .cohort.prediction import Prediction as Prediction
+from .cohort.predictor.estimators import CloudClassifier as CloudClassifier
+from .cohort.predictor.estimators import CloudEmbedding as CloudEmbedding
+from .cohort.predictor.estimators import CloudRegressor as CloudRegressor
+from .cohort.predictor.model import CohortModel as CohortModel
+from .cohort.predictor.prediction import Prediction as Prediction
 from .cohort.study import Study as Study
 from .errors import InputError as InputError
 from .geometry.choice import ReferenceSet as ReferenceSet

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ammd import compare_groups
-from ammd.cohort.labels import Labels, Reader
-from ammd.cohort.layout import lay_out
+from ammd.cohort.design.labels import Labels, Reader
+from ammd.cohort.design.layout import lay_out
 
 
 def labels_of(groups, subjects=None, batches=None, covariates=None):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ammd import InputError, compare_groups, fit_references
-from ammd.cohort.labels import Labels, Reader
+from ammd.cohort.design.labels import Labels, Reader
 
 QUICK = {"n_references": 8, "n_permutations": 199, "rng": 0}
 

@@ -7,13 +7,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from ammd import CloudClassifier, CloudRegressor, CohortModel, compare_groups
-from ammd.cohort import learning
-from ammd.cohort.calibration import calibrate_classes
-from ammd.cohort.labels import Labels, Reader
-from ammd.cohort.outcome import Outcome
-from ammd.cohort.profiles import Profiler
-from ammd.cohort.tree import Tree
-from ammd.cohort.validation import Split, splits_by_subject, validate
+from ammd.cohort.design.labels import Labels, Reader
+from ammd.cohort.embedding.tree import Tree
+from ammd.cohort.predictor import learning
+from ammd.cohort.predictor.calibration import calibrate_classes
+from ammd.cohort.predictor.outcome import Outcome
+from ammd.cohort.predictor.profiles import Profiler
+from ammd.cohort.predictor.validation import Split, splits_by_subject, validate
 from ammd.kernel.definition import Kernel
 
 QUICK = {"n_references": 32, "n_permutations": 1, "rng": 0}

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
 from ammd import CloudEmbedding, compare_groups, pairwise_distances
-from ammd.cohort.embedding import embed_clouds, squared_distances
+from ammd.cohort.embedding.means import embed_clouds, squared_distances
 from ammd.cohort.network import build_network
 from ammd.geometry.centres import covering_centres
 from ammd.kernel import dense

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 from ammd import compare_groups
-from ammd.cohort import subsample
-from ammd.cohort.maxima import Maxima
-from ammd.cohort.shares import discovery_rates
-from ammd.geometry.gates import Ellipsoid
+from ammd.cohort.design.maxima import Maxima
+from ammd.cohort.populations import subsample
+from ammd.cohort.populations.shares import discovery_rates
+from ammd.geometry.gates.rules import Ellipsoid
 
 
 def named(cohort, markers):

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from ammd.cohort import sampling
-from ammd.cohort.embedding import embed_clouds
-from ammd.cohort.fitting import Recipe
-from ammd.cohort.kernel import fit_cohort_kernel, pool_cells
+from ammd.cohort.embedding import sampling
+from ammd.cohort.embedding.fitting import Recipe
+from ammd.cohort.embedding.kernel import fit_cohort_kernel, pool_cells
+from ammd.cohort.embedding.means import embed_clouds
 from ammd.data.clouds import as_clouds
 from ammd.data.shuffle import Shuffle
 from ammd.kernel import compiled, dense

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import ammd
-from ammd.cohort import embedding
+from ammd.cohort.embedding import means
 from ammd.data.clouds import ArrayCloud, Cloud, as_clouds
 from ammd.data.shuffle import Shuffle
 from ammd.io import open_cohort
@@ -35,13 +35,13 @@ def study_of(sheet, regroup=slice(None), **options):
 @pytest.fixture
 def embedded(monkeypatch):
     """The names of the clouds that have been embedded, and not served from a cache."""
-    names, compute = [], embedding._summarise
+    names, compute = [], means._summarise
 
     def counting(*arguments):
         names.extend(argument.name for argument in arguments if isinstance(argument, Cloud))
         return compute(*arguments)
 
-    monkeypatch.setattr(embedding, "_summarise", counting)
+    monkeypatch.setattr(means, "_summarise", counting)
     return names
 
 
@@ -174,7 +174,7 @@ def test_a_family_is_summed_over_all_cells_and_over_the_matched_ones(rng, tmp_pa
     shuffles = [Shuffle.drawn(rng) for _ in arrays]
     for threshold in 0.0, 1.0, 0.0:  # the cache must tell the families apart
         families = {"above": Above(np.full(3, threshold))}
-        sums = embedding.sum_families(
+        sums = means.sum_families(
             as_clouds(arrays), families, shuffles=shuffles, matched_counts=matched, cache=tmp_path
         )["above"]
         for k, array in enumerate(arrays):

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from ammd.cohort.formula import read_design
-from ammd.cohort.labels import Reader
-from ammd.cohort.layout import choose_adjustment, lay_out
+from ammd.cohort.design.formula import read_design
+from ammd.cohort.design.labels import Reader
+from ammd.cohort.design.layout import choose_adjustment, lay_out
 
 
 def design_of(sheet, formula, test=None, subjects=None):

@@ -7,7 +7,7 @@ from lifelines import CoxPHFitter, KaplanMeierFitter
 from lifelines.statistics import logrank_test
 
 from ammd import InputError, compare_groups
-from ammd.cohort.survival import Survival, fit_cox, hazard_ratios, kaplan_meier, martingale_residuals
+from ammd.cohort.design.survival import Survival, fit_cox, hazard_ratios, kaplan_meier, martingale_residuals
 
 
 @pytest.fixture

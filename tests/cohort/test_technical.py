@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from ammd import InputError, compare_groups
-from ammd.cohort.alignment import Alignment
-from ammd.cohort.histograms import MarkerHistograms
-from ammd.cohort.stains import find_marker_faults
+from ammd.cohort.embedding.histograms import MarkerHistograms
+from ammd.cohort.technical.alignment import Alignment
+from ammd.cohort.technical.stains import find_marker_faults
 from ammd.data.clouds import as_clouds
 from ammd.simulate import COFACTOR, MARKERS, simulate_marrow
 

@@ -3,9 +3,9 @@ import re
 import numpy as np
 import pytest
 
-from ammd.geometry.gate_cuts import quantile_cuts, valley_cuts
-from ammd.geometry.gate_grid import GateGrid
-from ammd.geometry.gates import Box, Ellipsoid, GateSet
+from ammd.geometry.gates.cuts import quantile_cuts, valley_cuts
+from ammd.geometry.gates.grid import GateGrid
+from ammd.geometry.gates.rules import Box, Ellipsoid, GateSet
 
 
 class Arcsinh:

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import ammd
-from ammd.geometry.gates import Ellipsoid
+from ammd.geometry.gates.rules import Ellipsoid
 from ammd.simulate import MARKERS, simulate_marrow, write_marrow
 
 DETECTORS = [f"FL{number}-A" for number in range(1, 10)]

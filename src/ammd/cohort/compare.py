@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ammd.cohort.alignment import align_batches
-from ammd.cohort.cell_types import CellTypes
-from ammd.cohort.embedding import Cache
-from ammd.cohort.fitting import Recipe
-from ammd.cohort.formula import read_design
-from ammd.cohort.kernel import embed_cohort
-from ammd.cohort.labels import Labels, Reader, encode
-from ammd.cohort.layout import choose_adjustment, lay_out
-from ammd.cohort.passes import Progress, count_rows
+from ammd.cohort.design.formula import read_design
+from ammd.cohort.design.labels import Labels, Reader, encode
+from ammd.cohort.design.layout import choose_adjustment, lay_out
+from ammd.cohort.embedding.fitting import Recipe
+from ammd.cohort.embedding.kernel import embed_cohort
+from ammd.cohort.embedding.means import Cache
+from ammd.cohort.embedding.passes import Progress, count_rows
+from ammd.cohort.populations.cell_types import CellTypes
+from ammd.cohort.populations.subsample import MarkerPanel, Subsampler
 from ammd.cohort.study import Study
-from ammd.cohort.subsample import MarkerPanel, Subsampler
+from ammd.cohort.technical.alignment import align_batches
 from ammd.data.clouds import Cloud, as_clouds
 from ammd.data.features import fit_to_cohort
 from ammd.data.mapping import FeatureMap

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ammd.cohort.controls import from_reference_to_case
-from ammd.cohort.design import Design
-from ammd.cohort.labels import Labels
-from ammd.cohort.layout import lay_out
+from ammd.cohort.design.controls import from_reference_to_case
+from ammd.cohort.design.design import Design
+from ammd.cohort.design.labels import Labels
+from ammd.cohort.design.layout import lay_out
 from ammd.errors import InputError
 from ammd.stats.multiplicity import holm
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ammd.cohort.design import Design
-from ammd.cohort.fitting import SHARES
-from ammd.cohort.kernel import EmbeddedCohort
-from ammd.cohort.search import Search
-from ammd.cohort.studentise import Statistic
-from ammd.cohort.tree import Tree
+from ammd.cohort.design.design import Design
+from ammd.cohort.design.studentise import Statistic
+from ammd.cohort.embedding.fitting import SHARES
+from ammd.cohort.embedding.kernel import EmbeddedCohort
+from ammd.cohort.embedding.tree import Tree
+from ammd.cohort.populations.search import Search
 from ammd.stats.fusion import Fusion
 from ammd.stats.permutation import pvalue
 

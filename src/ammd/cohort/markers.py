@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from ammd.cohort.regions import Regions
-from ammd.cohort.search import Search
-from ammd.geometry.gates import Box
+from ammd.cohort.populations.regions import Regions
+from ammd.cohort.populations.search import Search
+from ammd.geometry.gates.rules import Box
 from ammd.stats.importance import Blame, column_shares
 
 _EMPHASIS = 4  # the power of a finding's statistic, so that the markers of the first findings lead

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from numpy.typing import ArrayLike
 
-    from ammd.geometry.gates import Shape
+    from ammd.geometry.gates.rules import Shape
 
 
 @dataclass(frozen=True, eq=False)

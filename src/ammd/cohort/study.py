@@ -11,32 +11,32 @@ import numpy as np
 import pandas as pd
 
 from ammd.cohort import contrasts, tails
-from ammd.cohort.alignment import AlignedBatches
-from ammd.cohort.cell_types import population_table
-from ammd.cohort.confounds import Confound, find_confounds
-from ammd.cohort.design import Design
-from ammd.cohort.embedding import noise_squares
-from ammd.cohort.enrichment import Enrichment
+from ammd.cohort.design.design import Design
+from ammd.cohort.design.labels import Labels
+from ammd.cohort.design.survival import curves_by_risk
+from ammd.cohort.embedding.histograms import MarkerHistograms, even_edges
+from ammd.cohort.embedding.kernel import EmbeddedCohort
+from ammd.cohort.embedding.means import noise_squares
+from ammd.cohort.embedding.tree import Tree
 from ammd.cohort.grouptest import Evidence, OfContrasts, fixed_statistic, weigh_evidence
-from ammd.cohort.histograms import MarkerHistograms, even_edges
-from ammd.cohort.kernel import EmbeddedCohort
-from ammd.cohort.labels import Labels
 from ammd.cohort.markers import marker_shares, slice_table
-from ammd.cohort.model import CohortModel
 from ammd.cohort.network import build_network
-from ammd.cohort.regions import Regions
+from ammd.cohort.populations.cell_types import population_table
+from ammd.cohort.populations.enrichment import Enrichment
+from ammd.cohort.populations.regions import Regions
+from ammd.cohort.populations.search import Search
+from ammd.cohort.populations.state_table import COLUMNS as STATE_COLUMNS
+from ammd.cohort.populations.subsample import Subsample
+from ammd.cohort.predictor.model import CohortModel
+from ammd.cohort.predictor.training import Trainer
+from ammd.cohort.predictor.validation import Validation
 from ammd.cohort.results import Cells, Gate, GroupTest, Network
-from ammd.cohort.search import Search
-from ammd.cohort.stains import MarkerFault, find_marker_faults
-from ammd.cohort.state_table import COLUMNS as STATE_COLUMNS
-from ammd.cohort.subsample import Subsample
-from ammd.cohort.survival import curves_by_risk
-from ammd.cohort.training import Trainer
-from ammd.cohort.tree import Tree
-from ammd.cohort.validation import Validation
+from ammd.cohort.technical.alignment import AlignedBatches
+from ammd.cohort.technical.confounds import Confound, find_confounds
+from ammd.cohort.technical.stains import MarkerFault, find_marker_faults
 from ammd.data.clouds import ArrayCloud
 from ammd.errors import InputError
-from ammd.geometry.gate_cuts import Units
+from ammd.geometry.gates.cuts import Units
 from ammd.kernel.compiled import weighted_affinities
 from ammd.parallel import single_threaded_blas
 from ammd.wording import study as wording

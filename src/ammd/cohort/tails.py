@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from ammd.cohort.design import Design
+from ammd.cohort.design.design import Design
 from ammd.stats.splitting import WALKERS, relabelled_tail, tail_chance
 
 if TYPE_CHECKING:

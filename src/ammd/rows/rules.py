@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ammd.data.frames import Layout
-from ammd.geometry.gate_bits import count_pairs
-from ammd.geometry.gate_cuts import QUANTILES, quantile_cuts
-from ammd.geometry.gates import threshold_text
+from ammd.geometry.gates.bits import count_pairs
+from ammd.geometry.gates.cuts import QUANTILES, quantile_cuts
+from ammd.geometry.gates.rules import threshold_text
 from ammd.rows.preparation import Part
 from ammd.words import ALPHA
 

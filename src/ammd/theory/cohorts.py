@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 from scipy import special, stats
 
-from ammd.cohort.design import Design
+from ammd.cohort.design.design import Design
 from ammd.cohort.study import Study
 from ammd.cohort.tails import Tail, log_labellings
 from ammd.data.shuffle import Seed, generator

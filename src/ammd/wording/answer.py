@@ -15,7 +15,7 @@ from ammd.words import ALPHA, counted, fold, group_name, joined, near_one, p_equ
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ammd.cohort.design import Design
+    from ammd.cohort.design.design import Design
     from ammd.cohort.results import GroupTest
     from ammd.cohort.study import Study
 

@@ -42,7 +42,7 @@ def detail(change: str, samples: Mapping[str, np.ndarray], levels: Mapping[float
 
 
 def correlations(samples: Mapping[str, np.ndarray]) -> str:
-    """From each sample's values in two columns of numbers. Empty if the change is not in their correlation."""
+    """From each sample's values in two columns of numbers. Empty if their correlation has not changed."""
     values = []
     for rows in samples.values():
         complete = rows[~np.isnan(rows).any(axis=1)]

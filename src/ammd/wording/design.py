@@ -9,8 +9,8 @@ import numpy as np
 from ammd.words import counted, group_name, joined
 
 if TYPE_CHECKING:
-    from ammd.cohort.design import Design
-    from ammd.cohort.labels import Labels
+    from ammd.cohort.design.design import Design
+    from ammd.cohort.design.labels import Labels
 
 _MOST_NAMED = 4
 

@@ -11,7 +11,7 @@ import numpy as np
 from ammd.words import percent
 
 if TYPE_CHECKING:
-    from ammd.geometry.gates import Box
+    from ammd.geometry.gates.rules import Box
 
 _NAMED_MARKERS = 4
 _NAMED_LEVEL = 1.0  # in standard deviations, for a marker that is not in the gate

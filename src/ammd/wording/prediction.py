@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ammd.words import counted, joined, near_one, percent
 
 if TYPE_CHECKING:
-    from ammd.cohort.validation import Validation
+    from ammd.cohort.predictor.validation import Validation
 
 _REGIONS_SHOWN = 2
 

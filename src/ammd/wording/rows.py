@@ -83,12 +83,14 @@ def _columns(result: TestResult) -> list[str]:
 
 
 def _no_column(result: TestResult) -> str:
-    return f"No change in one column or link is significant alone. The likeliest are {joined(result.top_columns[:2])}."
+    likeliest = joined(result.top_columns[:2])
+    return f"No change in one column or link is significant alone. The likeliest are {likeliest}."
 
 
 def _change(change: Change) -> str:
     figures = [change.detail, f"size {change.effect_size:.3f}" if change.effect_low >= _LEAST_SIZE else ""]
-    return f"  {change.column}: {change.change} ({'; '.join(filter(None, [*figures, p_equals(change.pvalue_adjusted)]))})"
+    details = "; ".join(filter(None, [*figures, p_equals(change.pvalue_adjusted)]))
+    return f"  {change.column}: {change.change} ({details})"
 
 
 def _rules(result: TestResult) -> list[str]:

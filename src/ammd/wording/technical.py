@@ -11,10 +11,10 @@ import numpy as np
 from ammd.words import counted, group_name, joined
 
 if TYPE_CHECKING:
-    from ammd.cohort.alignment import AlignedBatches
-    from ammd.cohort.confounds import Confound
-    from ammd.cohort.labels import Labels
-    from ammd.cohort.stains import MarkerFault
+    from ammd.cohort.design.labels import Labels
+    from ammd.cohort.technical.alignment import AlignedBatches
+    from ammd.cohort.technical.confounds import Confound
+    from ammd.cohort.technical.stains import MarkerFault
     from ammd.wording.answer import Answer
 
 _MOST_FAULTS, _MOST_MARKERS = 4, 3

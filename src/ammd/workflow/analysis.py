@@ -27,9 +27,9 @@ from ammd.workflow.genes import gene_table
 from ammd.workflow.model import save_model
 
 if TYPE_CHECKING:
-    from ammd.cohort.confounds import Confound
-    from ammd.cohort.passes import Progress
+    from ammd.cohort.embedding.passes import Progress
     from ammd.cohort.study import Study
+    from ammd.cohort.technical.confounds import Confound
     from ammd.io import Cohort
 
 _TABLES = (

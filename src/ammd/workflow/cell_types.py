@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ammd.cohort.cell_types import MOST_TYPES, SEPARATOR
+from ammd.cohort.populations.cell_types import MOST_TYPES, SEPARATOR
 from ammd.errors import InputError
 from ammd.io.filters import find_column
 from ammd.words import joined

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from ammd.cohort.compare import compare_groups
-from ammd.cohort.passes import map_clouds
+from ammd.cohort.embedding.passes import map_clouds
 from ammd.errors import InputError
 from ammd.io import open_cohort
 from ammd.io.opening import is_path
@@ -21,7 +21,7 @@ from ammd.workflow.cell_types import open_cell_types
 from ammd.workflow.question import Question
 
 if TYPE_CHECKING:
-    from ammd.cohort.passes import Progress
+    from ammd.cohort.embedding.passes import Progress
     from ammd.io import FileCloud, ReadOptions
 
 _log = logging.getLogger("ammd")

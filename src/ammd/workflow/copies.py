@@ -19,7 +19,7 @@ from ammd.io.formats.h5ad import AnnDataSource
 from ammd.io.outputs import csv_text
 
 if TYPE_CHECKING:
-    from ammd.cohort.passes import Progress
+    from ammd.cohort.embedding.passes import Progress
     from ammd.io import FileCloud
     from ammd.io.writing import Align, Annotate
 

@@ -14,7 +14,7 @@ from ammd.workflow.analysis import MAIN_FILES, Analysis
 from ammd.workflow.cohort import compare
 
 if TYPE_CHECKING:
-    from ammd.cohort.passes import Progress
+    from ammd.cohort.embedding.passes import Progress
 
 NEW_PATIENT = "data/new_patient.fcs"
 

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
 
-from ammd.geometry.gates import Box, Ellipsoid
+from ammd.geometry.gates.rules import Box, Ellipsoid
 from ammd.io.filters import parse_rule
 
 if TYPE_CHECKING:

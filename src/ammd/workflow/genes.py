@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ammd.cohort.genes import Expression, changed_genes, marker_genes
+from ammd.cohort.populations.genes import Expression, changed_genes, marker_genes
 from ammd.io.source import evenly_spaced
 from ammd.words import ALPHA
 

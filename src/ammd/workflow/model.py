@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from ammd.cohort.model import CohortModel
+from ammd.cohort.predictor.model import CohortModel
 from ammd.errors import InputError
 from ammd.io import FileCloud, Panel, open_clouds
 from ammd.io.model import MODEL_NAME, damaged, read_model, write_model
@@ -19,8 +19,8 @@ from ammd.io.sheet import is_sheet
 from ammd.workflow import flags
 
 if TYPE_CHECKING:
-    from ammd.cohort.passes import Progress
-    from ammd.cohort.prediction import Prediction
+    from ammd.cohort.embedding.passes import Progress
+    from ammd.cohort.predictor.prediction import Prediction
 
 _log = logging.getLogger("ammd")
 _OPTIONS = "separator", "decimal", "header", "tab", "dataset", "compensation"

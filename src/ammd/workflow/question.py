@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ammd.cohort.formula import columns_named
+from ammd.cohort.design.formula import columns_named
 from ammd.data.kinds import Kind
 from ammd.data.labels import spelling
 from ammd.data.numbers import GAPS

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ammd.geometry.gates import Box, Ellipsoid
+from ammd.geometry.gates.rules import Box, Ellipsoid
 from ammd.plot.content.axes import Axis, Reading, marker_axis, number_axis
 from ammd.plot.content.colours import Colouring, by_category, by_fold
 from ammd.plot.content.points import Points

@@ -13,7 +13,7 @@ from ammd.plot.content.colours import DISTANCE, Bar, Colouring, by_category, by_
 from ammd.words import group_name
 
 if TYPE_CHECKING:
-    from ammd.cohort.labels import Factor
+    from ammd.cohort.design.labels import Factor
     from ammd.cohort.study import Study
 
 Group = tuple[str, np.ndarray]  # a name, and which samples it holds

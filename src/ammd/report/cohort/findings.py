@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ammd.geometry.gates import Box
+from ammd.geometry.gates.rules import Box
 from ammd.plot.content import findings
 from ammd.plot.content.cells import Step, gate_steps, of_type, region_names
 from ammd.report import tables

@@ -1,0 +1,1 @@
+"""Differences that come from acquisition: batches, failed stains and confounds."""
