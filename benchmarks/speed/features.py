@@ -88,10 +88,9 @@ def speed_library(quick):
     yield from by_feature(times)
 
 
-def commands(size, quick):
-    for own, clouds, sheet in cohorts(quick):
-        if own != size or quick:
-            continue
+def speed_commands(quick):
+    times = {}
+    for size, clouds, sheet in cohorts(quick):
         with tempfile.TemporaryDirectory() as scratch:
             path, out = write_files(Path(scratch, "files"), clouds, compensated=True), Path(scratch, "out")
             sheet.to_csv(path, index=False)
@@ -99,9 +98,10 @@ def commands(size, quick):
             lines = {name: [*compare, *flags.split()] for name, (_, flags) in DESIGNS.items()}
             lines["Two groups, with copies"] = [*lines["Two groups"], "--copies"]
             lines["`ammd predict`"] = [*AMMD, "predict", out, path]
-            lines["`ammd inspect`"] = [*AMMD, "inspect", path]
-            for name, line in lines.items():
-                yield {"Feature": name, size: harness.seconds(partial(run, *line), 1)}
+            lines["`ammd inspect`"] = [*AMMD, "inspect", path, "--out", Path(scratch, "panel.csv")]
+            chosen = list(lines)[-1:] if quick else lines
+            times[size] = {name: harness.seconds(partial(run, *lines[name]), 1) for name in chosen}
+    yield from by_feature(times)
 
 
 def table(n_rows, rng):
@@ -128,6 +128,6 @@ def speed_tables(quick):
 
 
 if __name__ == "__main__":
-    names = "speed_commands", "speed_commands_cells", "speed_commands_samples"
-    by_size = {name: partial(commands, size) for name, size in zip(names, SIZES, strict=True)}
-    harness.run(__doc__, speed_library=speed_library, **by_size, speed_tables=speed_tables)
+    harness.run(
+        __doc__, speed_library=speed_library, speed_commands=speed_commands, speed_tables=speed_tables
+    )

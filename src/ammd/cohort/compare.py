@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from itertools import compress
 from typing import Any
 
@@ -53,7 +53,7 @@ def compare_groups(
     align: bool = True,
     reference_samples: PerCloud | None = None,
     kinds: Mapping[str, str] | None = None,
-    cell_types: Sequence[Any] | Mapping[Any, Any] | None = None,
+    cell_types: Iterable[Any] | None = None,
     marker_classes: Mapping[str, str] | None = None,
     panel: MarkerPanel | None = None,
     n_references: int | None = None,

@@ -12,7 +12,7 @@ def mid_ranks(values: np.ndarray) -> np.ndarray:
     """Ranks between 0 and 1. Equal values share the middle of theirs, and gaps have 0.5."""
     gaps = np.isnan(values)
     _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.where(gaps, 0.5, (np.cumsum(counts) - counts / 2)[places] / max(np.count_nonzero(~gaps), 1))
+    return np.where(gaps, 0.5, (np.cumsum(counts) - counts / 2)[places] / max(int((~gaps).sum()), 1))
 
 
 def quantile_edges(ordered: np.ndarray, n_bins: int) -> np.ndarray:

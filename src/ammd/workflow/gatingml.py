@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, SupportsFloat
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import numpy as np
@@ -101,7 +101,7 @@ class _Document:
             _add_values(SubElement(matrix, "gating:row"), "entry", row)
         _add_values(element, "distanceSquare", [ellipsoid.radius**2])
 
-    def _add_dimension(self, gate: Element, detector: str, **limits: float) -> Element:
+    def _add_dimension(self, gate: Element, detector: str, **limits: SupportsFloat) -> Element:
         compensated = self.cloud.spillover is not None and detector in self.cloud.spillover[0]
         settings = {"compensation-ref": _compensation(self.cloud) if compensated else "uncompensated"}
         settings |= {end: f"{float(value):.12g}" for end, value in limits.items()}

@@ -64,6 +64,6 @@ def fit_ball(places: np.ndarray, signal: np.ndarray, centre: np.ndarray, count: 
         held = np.count_nonzero(squares - 2 * (places - centre) @ move[:-1] < square + move[-1])
         centre = np.clip(centre + move[:-1], lows, highs)
         centre = (centre * min(1, farthest / (np.linalg.norm(centre) + 1e-9))).astype(places.dtype)
-        size = np.clip(held, size / _MOST_GROWTH, size * _MOST_GROWTH)
+        size = float(np.clip(held, size / _MOST_GROWTH, size * _MOST_GROWTH))
     _, square, width = border(centre, size)
     return SoftBall(centre, max(0.999 * float(square), 1e-3), float(width))
