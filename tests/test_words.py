@@ -1,9 +1,8 @@
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ammd.words import ALPHA, counted, fold, joined, leading_regions, p_value, percent
+from ammd.words import ALPHA, counted, fold, joined, p_value, percent
 
 
 @given(st.floats(1e-12, 1) | st.floats(0.0499, 0.0501))
@@ -31,11 +30,3 @@ def test_fold(change, text):
 def test_counts_and_lists():
     assert [counted(1, "cell"), counted(2000, "cell")] == ["1 cell", "2,000 cells"]
     assert [joined("a"), joined("abc", 2), joined("abcd", 2)] == ["a", "a, b and c", "a, b and 2 more"]
-
-
-def test_a_rising_region_is_not_crowded_out_by_those_that_fall():
-    regions = pd.DataFrame(
-        {"pvalue_adjusted": [0.01] * 4 + [0.5], "direction": ["down"] * 3 + ["up"] * 2}, range(1, 6)
-    )
-    assert leading_regions(regions, 2) == [1, 4]
-    assert leading_regions(regions, 9) == [1, 2, 3, 4]

@@ -17,6 +17,7 @@ GROWTHS = {
 # Variants of a design get fewer runs than the design itself, and the exact ones fewest.
 RUNS = dict.fromkeys(["Four visits as categories", "Arm by three visits", "Arm by sex", "Survival"], 400)
 RUNS |= dict.fromkeys(["Covariate", "Strong covariate, 30 against 10"], 400)
+RUNS |= dict.fromkeys(["Donor effects", "Paired, with unequal counts"], 1000)
 
 
 def study_of(draw, rng, **options):

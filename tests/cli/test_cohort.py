@@ -43,7 +43,8 @@ def test_the_demo_finds_the_blasts_and_its_model_classifies(run, rng):
     assert sum(records[0]["probabilities"].values()) == pytest.approx(1)
     blasts = records[0]["regions"][0]
     assert blasts["share"] == pytest.approx(0.08, abs=0.02)
-    assert blasts["log_odds"] > 0 < blasts["usual_shares"]["healthy"] < 0.02
+    assert blasts["log_odds"] > 0
+    assert blasts["usual_shares"]["healthy"] < 0.02 < blasts["usual_shares"]["AML"]
     assert len(json.loads(run("predict", "ammd-demo", "ammd-demo/data/samples.csv", "--json").out)) == 40
     text = run("predict", "ammd-demo", *files)
     assert "CD34 high" in text.out

@@ -18,7 +18,7 @@ def path(tmp_path):
 
 def test_round_trip(path):
     header, arrays = read_model(path)
-    assert (header["classes"], header["format_version"]) == (["é", "=1"], 1)
+    assert (header["classes"], header["format_version"]) == (["é", "=1"], 2)
     np.testing.assert_equal(arrays, ARRAYS)
 
 

@@ -65,4 +65,4 @@ def _witness(result: TestResult, rows: Rows) -> Colouring:
     if len(result.names) > 2:
         return next(iter(rows.points.colourings.values()))
     first, second = result.names
-    return by_witness(result.witness(rows.values), (f"more in {first}", f"more in {second}"))
+    return by_witness(result.differences.witness(rows.values), (f"more in {first}", f"more in {second}"))

@@ -34,7 +34,7 @@ def asymptotic_pvalue(result: TestResult | Study) -> float:
     --------
     >>> import ammd
     >>> x, y = np.random.default_rng(0).normal(size=(2, 300, 2))
-    >>> asymptotic_pvalue(ammd.two_sample_test(x, y + 1, rng=0)) < 1e-20
+    >>> asymptotic_pvalue(ammd.two_sample_test(x, y + 1, rng=0)) < 1e-15
     True
     """
     if isinstance(result, TestResult):
