@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -18,12 +18,12 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_PREFIX = "ammd-worker"
+_this_thread = threading.local()
 
 
 def thread_count() -> int:
     """The threads that the caller may use: one inside a worker, whose siblings have the rest."""
-    if threading.current_thread().name.startswith(_PREFIX):
+    if getattr(_this_thread, "is_worker", False):
         return 1
     # Asking Numba would start its threads, which fixes multiprocessing's start method. They are already
     # started if `set_num_threads` was called.
@@ -38,13 +38,22 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
     items = list(items)
     if len(items) < 2 or (threads := thread_count()) == 1:
         return [function(item) for item in items]
-    return list(_executor(threads, os.getpid()).map(function, items))
+    return list(_executor(threads, os.getpid()).map(partial(as_worker, function), items))
+
+
+def as_worker(function: Callable[..., Result], *arguments: object) -> Result:
+    """Call a function in one thread of a pool, where it is to start no threads of its own."""
+    was_worker, _this_thread.is_worker = getattr(_this_thread, "is_worker", False), True
+    try:
+        return function(*arguments)
+    finally:
+        _this_thread.is_worker = was_worker
 
 
 @cache
 def _executor(threads: int, process: int) -> ThreadPoolExecutor:
     # Keyed by process, because a forked child has none of its parent's threads.
-    return ThreadPoolExecutor(threads, thread_name_prefix=_PREFIX)
+    return ThreadPoolExecutor(threads, thread_name_prefix="ammd")
 
 
 @cache

@@ -27,6 +27,7 @@ from ammd.data.pool import equal_quotas
 from ammd.data.shuffle import Shuffle
 from ammd.kernel.compiled import affinities, embed
 from ammd.kernel.definition import Kernel
+from ammd.parallel import thread_map
 
 _POOL_CELLS = 64_000
 _POOL_VALUES = 4_000_000
@@ -221,9 +222,11 @@ def _weights(means: np.ndarray) -> np.ndarray:
 
 
 def _share_products(kernel: Kernel, points: np.ndarray) -> np.ndarray:
-    shares, total = kernel.with_bands(kernel.bands[SHARES]), np.zeros((len(kernel), len(kernel)))
-    for start in range(0, len(points), 1024):
+    shares = kernel.with_bands(kernel.bands[SHARES])
+
+    def products(start: int) -> np.ndarray:
         # The small constant keeps products clear of subnormal numbers, which are very slow.
         values = (affinities(shares, points[start : start + 1024])[:, 0] + 1e-12).astype(np.float32)
-        total += values.T @ values
-    return total / len(points)
+        return values.T @ values
+
+    return np.sum(thread_map(products, range(0, len(points), 1024)), axis=0, dtype=float) / len(points)

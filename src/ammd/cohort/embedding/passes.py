@@ -1,6 +1,7 @@
 """The one way over a cohort's clouds."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -8,7 +9,7 @@ from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
 
 from ammd.data.clouds import Cloud
-from ammd.parallel import single_threaded_blas, thread_count
+from ammd.parallel import as_worker, single_threaded_blas, thread_count
 
 Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]  # the stage, and how many of how many clouds are done
@@ -27,9 +28,12 @@ def map_clouds(
 
     Threads do the work, unless `joblib.parallel_config` names another backend, such as Dask's.
     """
-    backend, n_jobs = get_active_backend(prefer="threads")
+    # Asked to prefer threads, joblib reports one job whatever the user has set.
+    backend, n_jobs = get_active_backend(prefer="threads")[0], get_active_backend()[1]
     if n_jobs is None and getattr(backend, "supports_sharedmem", False):
-        n_jobs = 1 if _are_few(clouds) else thread_count()
+        n_jobs = 1 if _are_few(clouds) or len(clouds) < 2 * thread_count() else thread_count()
+        if n_jobs > 1:
+            task = partial(as_worker, task)
     parallel = Parallel(n_jobs or -1, prefer="threads", return_as="generator")
     results = []
     with single_threaded_blas():

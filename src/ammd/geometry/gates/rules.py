@@ -154,11 +154,13 @@ def threshold_text(value: float) -> str:
 
 @jit
 def _in_box(points: np.ndarray, columns: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
-    inside = np.ones(len(points), np.bool_)
-    for side, column in enumerate(columns):
-        low, high = lows[side], highs[side]
-        for row in range(len(points)):
-            inside[row] &= (points[row, column] >= low) & (points[row, column] < high)
+    inside = np.empty(len(points), np.bool_)
+    for row in range(len(points)):
+        holds = True
+        for side in range(len(columns)):
+            value = points[row, np.uint64(columns[side])]
+            holds &= (value >= lows[side]) & (value < highs[side])
+        inside[row] = holds
     return inside
 
 
