@@ -44,6 +44,7 @@ def screens_speed(quick):
         ("E-test", lambda some: problems.energy_pvalues(rows, some, rng), 1000, 10),
     ]
     if importlib.util.find_spec("pertpy") and not quick:
+        distance_test(rows[:50], samples[:1])  # which imports and compiles it
         methods.append(("pertpy's DistanceTest", lambda some: distance_test(rows, some), 1000, 1))
     for name, work, count, timed in methods:
         some = samples[: 2 if quick else timed]

@@ -1,6 +1,7 @@
 """Threads, processes, Dask and the cache must all give the local answer."""
 
 import os
+import threading
 import tracemalloc
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 import ammd
-from ammd.cohort.embedding import means
+from ammd.cohort.embedding import means, passes
 from ammd.data.clouds import ArrayCloud, Cloud, as_clouds
 from ammd.data.shuffle import Shuffle
 from ammd.io import open_cohort
@@ -182,3 +183,10 @@ def test_a_family_is_summed_over_all_cells_and_over_the_matched_ones(rng, tmp_pa
             np.testing.assert_array_equal(sums.all_cells[k], (array > threshold).sum(axis=0))
             np.testing.assert_array_equal(sums.matched[k], (first > threshold).sum(axis=0))
     assert len(list(tmp_path.iterdir())) == 4
+
+
+def test_large_clouds_are_shared_among_threads_by_default(monkeypatch):
+    monkeypatch.setattr(passes, "thread_count", lambda: 2)
+    clouds, meeting = [ArrayCloud(np.zeros((100_000, 1)), str(k)) for k in range(4)], threading.Barrier(2)
+    arrivals = passes.map_clouds(lambda _: meeting.wait(timeout=30), clouds)
+    assert sorted(arrivals) == [0, 0, 1, 1]
