@@ -79,6 +79,7 @@ class Report:
 
     def save(self, host):
         """The name and the text of the file that a figure or a table saves."""
+        self.page.wait_for_timeout(120)  # Chromium drops downloads beyond ten a second
         with self.page.expect_download() as download:
             host.get_by_text("Save as").click()
         return download.value.suggested_filename, download.value.path().read_text("utf-8")
