@@ -54,7 +54,7 @@ def test_a_sheet_however_it_is_typed_is_read_or_refused(folder, seed):
     for column, ways in slips.items():
         row = rng.integers(4)
         sheet.loc[row, column] = rng.choice(ways)(sheet.loc[row, column])
-    doubtful = [column for column in ("donor", "batch") if not sheet[column].equals(SHEET[column])]
+    doubtful = [column for column in ("donor", "batch") if list(sheet[column]) != list(SHEET[column])]
     separator, decimal = rng.choice([",.", ";,", "\t.", "\t,", None], p=[0.2] * 5) or (None, ".")
     sheet["age"] = [str(age).replace(".", decimal) + "y" * (seed % 2) for age in SHEET["age"]]
     sheet = sheet[rng.permutation(sheet.columns)].rename(columns=rng.choice([str, str.upper, str.title]))

@@ -173,22 +173,25 @@ def _read(file: IO[bytes], offset: int, dtype: np.dtype, width: int, rows: Rows)
     return np.frombuffer(window, dtype, offset=slack).reshape(-1, width)
 
 
+class _Spool:
+    """A temporary file that has no name, and so cannot outlive the process. Its last user closes it."""
+
+    def __init__(self) -> None:
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+
+
 class _Spooled:
-    """Blocks of rows, appended to a temporary file that has no name and so cannot outlive the process.
+    """Blocks of rows, appended to a spool. A thread's tables share one, since open files are limited."""
 
-    A thread's tables share a file, since a process may open only so many.
-    """
-
-    _files: ClassVar = weakref.WeakValueDictionary[tuple[int, int], IO[bytes]]()
+    _spools: ClassVar = weakref.WeakValueDictionary[tuple[int, int], _Spool]()
 
     def __init__(self, blocks: Iterator[np.ndarray]) -> None:
-        file = self._files.get(owner := (os.getpid(), threading.get_ident()))
-        if file is None or file.seek(0, os.SEEK_END) > _SPOOL_BYTES:
-            with tempfile.TemporaryFile() as made:
-                descriptor = os.dup(made.fileno())
-            self._files[owner] = file = os.fdopen(descriptor, "r+b", closefd=False)
-            weakref.finalize(file, os.close, descriptor)
-        self.file, self.offset, self.n_rows, self.width = file, file.tell(), 0, 0
+        spool = self._spools.get(owner := (os.getpid(), threading.get_ident()))
+        if spool is None or spool.file.seek(0, os.SEEK_END) > _SPOOL_BYTES:
+            self._spools[owner] = spool = _Spool()
+        file = spool.file
+        self._spool, self.offset, self.n_rows, self.width = spool, file.tell(), 0, 0
         try:
             for block in blocks:
                 file.write(np.ascontiguousarray(block, np.float64).data)
@@ -198,7 +201,7 @@ class _Spooled:
             raise OSError(error.errno, error.strerror, error.filename or tempfile.gettempdir()) from None
 
     def read(self, rows: Rows) -> np.ndarray:
-        return _read(self.file, self.offset, np.dtype(np.float64), self.width, rows)
+        return _read(self._spool.file, self.offset, np.dtype(np.float64), self.width, rows)
 
     @cached_property
     def mapped(self) -> np.ndarray:

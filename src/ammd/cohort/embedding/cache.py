@@ -49,7 +49,7 @@ def _store(path: Path, arrays: Arrays) -> None:
     partial = path.with_name(f"{uuid.uuid4().hex}.partial")
     try:
         with partial.open("xb") as file:
-            np.savez(file, allow_pickle=False, **arrays)
+            np.savez(file, **arrays)  # type: ignore[arg-type]
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
