@@ -47,9 +47,14 @@ class Report:
         return " ".join(" ".join(lines).replace("\u200b", "").split())
 
     def pixels(self, name, item=""):
-        return np.rint(
-            255 * imread(io.BytesIO(self.figure(name, item).locator(".plot").screenshot()))[..., :3]
-        )
+        """The browser decodes a figure's bitmaps after it is drawn, so wait until the picture is steady."""
+        plot = self.figure(name, item).locator(".plot")
+        plot.evaluate("plot => Promise.allSettled([...plot.querySelectorAll('image')].map(i => i.decode()))")
+        before, picture = None, plot.screenshot()
+        while picture != before:
+            self.page.wait_for_timeout(150)
+            before, picture = picture, plot.screenshot()
+        return np.rint(255 * imread(io.BytesIO(picture))[..., :3])
 
     def marks(self, name, item=""):
         """The centre of each mark of a figure, in the window."""
