@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
@@ -18,3 +19,10 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
         return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # neither the install nor the home folder can be written
         return numba.njit(**_OPTIONS)(function)
+
+
+def readable(points: np.ndarray) -> np.ndarray:
+    """A read-only C array of float32 or float64, so that a loop is compiled for no other type."""
+    view = np.require(points, np.float32 if points.dtype == np.float32 else np.float64, ["C", "A", "E"]).view()
+    view.flags.writeable = False
+    return view

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from ammd.data.clouds import Cloud
 from ammd.data.kinds import Kind
+from ammd.jit import jit, readable
 
 # A value that comes more often than this is a feature of the data, such as a default, and must be tested.
 _MOST_COPIES = 10
@@ -40,10 +42,25 @@ class Without(Cloud):
 
 def row_hashes(rows: np.ndarray) -> np.ndarray:
     """A 64-bit number for each row, equal where the rows are."""
-    bits = np.add(rows, 0.0, dtype=np.float64, order="C").view(np.uint64)  # adding 0 turns -0 into 0
-    multipliers = np.random.default_rng(0).integers(1 << 64, size=rows.shape[1], dtype=np.uint64)
-    bits ^= bits >> np.uint64(31)
-    return bits @ (multipliers | np.uint64(1))
+    return _hash_rows(readable(rows), _multipliers(rows.shape[1]))
+
+
+@lru_cache(maxsize=16)
+def _multipliers(count: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(1 << 64, size=count, dtype=np.uint64) | np.uint64(1)
+
+
+@jit
+def _hash_rows(rows: np.ndarray, multipliers: np.ndarray) -> np.ndarray:
+    hashes = np.empty(len(rows), np.uint64)
+    for row in range(len(rows)):
+        total = np.uint64(0)
+        for column in range(len(multipliers)):
+            bits = np.float64(rows[row, column]).view(np.uint64)
+            bits = np.uint64(0) if bits == np.uint64(1 << 63) else bits  # -0 is 0
+            total += (bits ^ (bits >> np.uint64(31))) * multipliers[column]
+        hashes[row] = total
+    return hashes
 
 
 class Ties(NamedTuple):

@@ -13,6 +13,8 @@ from ammd.jit import jit
 
 Seed = np.random.Generator | np.random.RandomState | int | None
 
+_RUN = 1024  # values that are enciphered together
+
 
 def generator(rng: Seed) -> np.random.Generator:
     """The generator for a user's `rng=`. A RandomState cannot spawn, so it only gives the seed."""
@@ -58,17 +60,31 @@ def _feistel(values: np.ndarray, size: int, keys: np.ndarray) -> np.ndarray:
     one, bits = np.uint64(1), np.uint64(1)
     while one << (bits + bits) < np.uint64(size):
         bits += one
-    out = np.empty(len(values), np.int64)
-    for index in range(len(out)):
-        value = np.uint64(values[index])
-        while True:
-            left, right = value >> bits, value & ((one << bits) - one)
-            for key in keys:
-                mixed = (right + key) * np.uint64(0x9E3779B97F4A7C15)
-                mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
-                left, right = right, left ^ (mixed >> (np.uint64(64) - bits))
-            value = (right << bits) | left
-            if value < np.uint64(size):
-                break
-        out[index] = value
+    out, rows, pending = np.empty(len(values), np.int64), np.empty(_RUN, np.intp), np.empty(_RUN, np.uint64)
+    for start in range(0, len(values), _RUN):
+        count = min(_RUN, len(values) - start)
+        for index in range(count):
+            rows[index], pending[index] = start + index, values[start + index]
+        while count:
+            _encipher(pending[:count], bits, keys)
+            n_left = 0
+            for index in range(count):
+                row, value = rows[index], pending[index]
+                out[row], rows[n_left], pending[n_left] = value, row, value
+                n_left += value >= np.uint64(size)
+            count = n_left
     return out
+
+
+@jit
+def _encipher(values: np.ndarray, bits: np.uint64, keys: np.ndarray) -> None:
+    """In place, a round at a time, so that the loops vectorise. Each half of a value has so many bits."""
+    low = (np.uint64(1) << bits) - np.uint64(1)
+    for key in keys:
+        for index in range(len(values)):
+            left, right = values[index] >> bits, values[index] & low
+            mixed = (right + key) * np.uint64(0x9E3779B97F4A7C15)
+            mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+            values[index] = (right << bits) | (left ^ (mixed >> (np.uint64(64) - bits)))
+    for index in range(len(values)):
+        values[index] = ((values[index] & low) << bits) | (values[index] >> bits)

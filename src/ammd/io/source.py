@@ -148,7 +148,7 @@ class Subset(Source):
 
 
 class Records:
-    """Rows of one length in a binary file. One window is mapped at a time, so memory stays flat."""
+    """Rows of one length in a binary file. One window is held at a time, so memory stays flat."""
 
     def __init__(self, path: Path, offset: int, dtype: DTypeLike, width: int) -> None:
         self.path, self.offset, self.dtype, self.width = path.absolute(), offset, np.dtype(dtype), width
@@ -157,14 +157,21 @@ class Records:
     def read(self, rows: Rows) -> np.ndarray:
         self.stamp.check()
         with self.path.open("rb") as file:
-            return _read(file, self.offset, self.dtype, self.width, rows)
+            if not isinstance(rows, slice):
+                return _mapped(file, self.offset, self.dtype, self.width, rows)
+            # Where every row is wanted, a copy costs less than a map, and it is aligned.
+            block = np.empty((rows.stop - rows.start, self.width), self.dtype)
+            file.seek(self.offset + int(rows.start) * self.width * self.dtype.itemsize)
+            if file.readinto(block) < block.nbytes:
+                raise InputError(f"{self.path} ends before its last row.")
+            return block
 
 
-def _read(file: IO[bytes], offset: int, dtype: np.dtype, width: int, rows: Rows) -> np.ndarray:
+def _mapped(file: IO[bytes], offset: int, dtype: np.dtype, width: int, rows: Rows) -> np.ndarray:
     size = dtype.itemsize * width
     if not isinstance(rows, slice):
         groups = np.split(rows, np.flatnonzero(np.diff(rows // max(1, _WINDOW_BYTES // size))) + 1)
-        windows = (_read(file, offset, dtype, width, slice(g[0], g[-1] + 1)) for g in groups)
+        windows = (_mapped(file, offset, dtype, width, slice(g[0], g[-1] + 1)) for g in groups)
         return np.concatenate([w.take(g - g[0], axis=0) for w, g in zip(windows, groups, strict=True)])
     first = offset + int(rows.start) * size
     slack = first % mmap.ALLOCATIONGRANULARITY
@@ -201,7 +208,7 @@ class _Spooled:
             raise OSError(error.errno, error.strerror, error.filename or tempfile.gettempdir()) from None
 
     def read(self, rows: Rows) -> np.ndarray:
-        return _read(self._spool.file, self.offset, np.dtype(np.float64), self.width, rows)
+        return _mapped(self._spool.file, self.offset, np.dtype(np.float64), self.width, rows)
 
     @cached_property
     def mapped(self) -> np.ndarray:
@@ -249,7 +256,11 @@ class Stamp:
         return status.st_size, status.st_mtime_ns
 
     def check(self) -> None:
-        if not self._path.exists() or self._now() != self._known:
+        try:
+            unchanged = self._now() == self._known
+        except FileNotFoundError:
+            unchanged = False
+        if not unchanged:
             raise InputError(f"{self._path} was changed or removed while it was being read.")
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ammd.data.clouds import Cloud, as_cloud, match_columns
+from ammd.jit import readable
 from ammd.kernel.definition import Kernel, LowRankCovariances
 from ammd.kernel.simd import VECTOR_BYTES
-from ammd.kernel.tiles import POSITIONS, Layout, add_affinities, aligned_zeros, fill_distances, fill_nearest
+from ammd.kernel.tiles import Layout, add_affinities, aligned_zeros, fill_distances
 from ammd.kernel.triangular import invert_lower
 from ammd.parallel import single_threaded_blas, thread_count, thread_map
 
@@ -98,7 +99,7 @@ def _ordered_sums(
     squares: bool = False,
 ) -> np.ndarray:
     """points[rows[i]] belongs to units[i], which never falls."""
-    layout, points = _layout(kernel, double), _readable(points)
+    layout, points = _layout(kernel, double), readable(np.asarray(points, float))
     bands, padded = layout.sharpness.shape
     out = np.zeros((n_units, 2 * bands if squares else bands, padded))
 
@@ -132,32 +133,15 @@ def weighted_affinities(kernel: Kernel, cloud: Cloud, weights: np.ndarray) -> np
 
 def squared_distances(kernel: Kernel, points: np.ndarray) -> np.ndarray:
     """q for a bounded number of points, as float32 with shape (n, R)."""
-    layout, points = _layout(kernel, double=False), _readable(points)
+    layout, points = _layout(kernel, double=False), readable(np.asarray(points, float))
     rows, out = np.arange(len(points)), np.empty((len(points), len(kernel)), np.float32)
     _share(lambda part: fill_distances(layout, points, rows[part], out[part]), len(points), layout)
     return out
 
 
-def nearest_references(kernel: Kernel, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The reference nearest to each point in scaled columns, and its squared distance to three digits."""
-    if "nearest" not in kernel.packed:
-        kernel.packed["nearest"] = _arrange(Kernel.spherical(kernel.references, kernel.scales), np.float32)
-    layout, out = kernel.packed["nearest"], np.empty(len(points), np.int32)
-    points = _readable(points, np.float32 if points.dtype == np.float32 else np.float64)
-    _share(lambda part: fill_nearest(layout, points[part], out[part]), len(points), layout)
-    return out & (POSITIONS - 1), out.view(np.float32)
-
-
 def needs_double(kernel: Kernel) -> bool:
     """Whether float32 would cost the affinities more than 1e-4 of their size."""
     return _layout(kernel, double=False).weights.dtype == np.float64
-
-
-def _readable(points: np.ndarray, dtype: DTypeLike = np.float64) -> np.ndarray:
-    # One array type for every caller, so that the loops are compiled once.
-    view = np.ascontiguousarray(points, dtype=dtype).view()
-    view.flags.writeable = False
-    return view
 
 
 def _share(work: Callable[[slice], None], n_rows: int, layout: Layout) -> None:

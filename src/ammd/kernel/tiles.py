@@ -19,7 +19,6 @@ TILE = 48
 FAR = 1e12  # in scaled units; keeps the squares of outliers finite in float32
 RUN = 32  # points summed in the working precision before they join a float64 total
 NEGLIGIBLE = 1e-18  # keeps squares clear of subnormal numbers, which are very slow
-POSITIONS = 1 << 11  # the most references that `fill_nearest` can tell apart
 
 
 class Layout(NamedTuple):
@@ -87,22 +86,6 @@ def fill_distances(layout: Layout, points: np.ndarray, rows: np.ndarray, out: np
         for point in range(min(TILE, len(rows) - start)):
             for reference in range(out.shape[1]):
                 out[start + point, reference] = distances[point, reference]
-
-
-@jit
-def fill_nearest(layout: Layout, points: np.ndarray, out: np.ndarray) -> None:
-    """The bits of each point's least q, for a float32 layout, with its reference's position in the last."""
-    tile, distances = _scratch(layout)
-    # Positive floats sort as their bits do, and a minimum of integers vectorises where argmin does not.
-    bits, rows, padded = distances.view(np.int32), np.arange(len(points)), layout.offsets.shape[1]
-    positions = np.where(layout.offsets[0] > 0, 2**31 - 1, np.arange(padded)).astype(np.int32)
-    for start in range(0, len(points), TILE):
-        _tile_distances(layout, points, rows[start : start + TILE], tile, distances)
-        for point in range(min(TILE, len(points) - start)):
-            least = np.int32(2**31 - 1)
-            for r in range(padded):
-                least = min(least, np.int32(bits[point, r] & np.int32(-POSITIONS) | positions[r]))
-            out[start + point] = least
 
 
 @jit

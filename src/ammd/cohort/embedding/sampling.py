@@ -1,10 +1,10 @@
 """A cloud's mean affinities, from every cell or from a stratified sample of a large cloud.
 
 The kernel costs about d^2 / 2 multiplications for each cell and reference, and finding a cell's nearest
-reference only d. So every cell of a large cloud is counted at its nearest reference, its stratum, but the
-kernel is evaluated only at the first cells of the cloud's random order and the first few of each stratum.
-Rare populations are thus evaluated whole. Weighting each stratum by its count makes the means unbiased, and
-the added variance is part of the reported noise.
+reference on a shortlist far less. So every cell of a large cloud is counted at that reference, its stratum,
+but the kernel is evaluated only at the first cells of the cloud's random order and the first few of each
+stratum. Rare populations are thus evaluated whole. Weighting each stratum by its count makes the means
+unbiased, whichever reference a cell is counted at, and the added variance is part of the reported noise.
 
 Which of the first m cells are chosen depends on those cells alone. So the means over the matched cells are
 those of a cloud that only ever had them, and permutation tests stay exact.
@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ammd.jit import jit
-from ammd.kernel.compiled import nearest_references
+from ammd.geometry.nearest import nearest_references
+from ammd.jit import jit, readable
 from ammd.kernel.definition import Kernel
 from ammd.kernel.devices import UnitSums
 
@@ -85,79 +85,133 @@ class EveryCell:
         self.sums += self.unit_sums(self.kernel, cells, units, 2, squares=True)
 
     def result(self) -> Estimate:
-        return _weigh_strata(self.sums, self.counts, self.counts)
+        return Estimate(*_weigh_strata(self.sums, np.arange(2), self.counts, self.counts))
+
+
+class _Held(NamedTuple):
+    """The cells that may be evaluated. The first cells have the slots of their ranks, and the rest follow."""
+
+    cells: np.ndarray  # (slots, d)
+    units: np.ndarray  # (slots,): twice the stratum, plus 1 if the cell is not matched; -1 for an empty slot
+    missing: np.ndarray  # (strata,): the quota, less the first cells that have been met
+    later_ranks: np.ndarray  # (strata, quota): each stratum's least ranks after the first, ascending
+    later_slots: np.ndarray  # and the slots of those cells
 
 
 class StratifiedSample:
     def __init__(self, kernel: Kernel, unit_sums: UnitSums, n_matched: int, sampling: Sampling) -> None:
-        self.kernel, self.unit_sums, self.n_matched = kernel, unit_sums, n_matched
-        (self.n_first, self.outlying), self.n_strata = sampling, len(kernel) + _OUTLYING_STRATA
-        self.quota = self.n_first // _FIRST_CELLS_PER_QUOTA
-        # The first cells have the slots of their ranks. A reservoir for each stratum's later cells follows.
-        n_slots = self.n_first + self.n_strata * self.quota
-        self.cells = np.empty((n_slots, len(kernel.scales)))
-        self.ranks, self.strata = np.full(n_slots, _UNFILLED), np.zeros(n_slots, np.intp)
-        self.counts = np.zeros((self.n_strata, 2), np.int64)
+        self.kernel, self.unit_sums, self.n_matched, self.sampling = kernel, unit_sums, n_matched, sampling
+        n_strata, quota = len(kernel) + _OUTLYING_STRATA, sampling.n_first // _FIRST_CELLS_PER_QUOTA
+        n_slots = sampling.n_first + n_strata * quota
+        self.counts = np.zeros((n_strata, 2), np.int64)
+        self.held = _Held(
+            np.empty((n_slots, len(kernel.scales))),
+            np.full(n_slots, -1),
+            np.full(n_strata, quota),
+            np.full((n_strata, quota), _UNFILLED),
+            np.arange(sampling.n_first, n_slots).reshape(n_strata, quota),
+        )
 
     def add(self, cells: np.ndarray, ranks: np.ndarray) -> None:
-        strata, squares = nearest_references(self.kernel, cells)
-        far = np.flatnonzero(squares > self.outlying)
-        strata[far] = len(self.kernel) + strata[far] % _OUTLYING_STRATA
-        units = 2 * strata + (ranks >= self.n_matched)
-        self.counts += np.bincount(units, minlength=self.counts.size).reshape(-1, 2)
-        rows, slots = _admit(ranks, strata, self.ranks, self.n_first, self.quota)
-        self.cells[slots], self.strata[slots] = cells.take(rows, axis=0), strata[rows]
+        nearest, squares = nearest_references(self.kernel, cells, self.sampling.outlying)
+        units = _count_units(nearest, squares, self.sampling.outlying, ranks, self.n_matched, self.counts)
+        _admit(self.held, readable(cells), ranks, units)
 
     def result(self) -> Estimate:
-        chosen = self._chosen()
-        units = 2 * self.strata[chosen] + (self.ranks[chosen] >= self.n_matched)
-        sums = self.unit_sums(
-            self.kernel, self.cells.take(chosen, axis=0), units, self.counts.size, squares=True
-        )
-        return _weigh_strata(sums, np.bincount(units, minlength=self.counts.size).reshape(-1, 2), self.counts)
-
-    def _chosen(self) -> np.ndarray:
-        """The slots of the first cells, and of the next in each stratum until it has its quota."""
-        missing = self.quota - np.bincount(self.strata[: self.n_first], minlength=self.n_strata)
-        by_rank = np.argsort(self.ranks[self.n_first :].reshape(-1, self.quota), axis=1)
-        slots = self.n_first + self.quota * np.arange(self.n_strata)[:, None] + by_rank
-        later = slots[np.arange(self.quota) < missing[:, None]]
-        return np.append(np.arange(self.n_first), later[self.ranks[later] < _UNFILLED])
+        cells, positions, units, evaluated = _chosen(self.held)
+        sums = self.unit_sums(self.kernel, cells, positions, len(units), squares=True)
+        return Estimate(*_weigh_strata(np.ascontiguousarray(sums), units, evaluated, self.counts))
 
 
 @jit
-def _admit(
-    ranks: np.ndarray, strata: np.ndarray, held: np.ndarray, n_first: int, quota: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Update the ranks `held` in the slots. Returns the rows that now hold a slot, and those slots."""
-    reservoirs = held[n_first:].reshape(-1, quota)
-    last = np.array([reservoir.argmax() for reservoir in reservoirs])
-    holders = np.full(len(held), -1)
+def _count_units(
+    nearest: np.ndarray,
+    squares: np.ndarray,
+    outlying: float,
+    ranks: np.ndarray,
+    n_matched: int,
+    counts: np.ndarray,
+) -> np.ndarray:
+    """Each cell's unit, which is also added to `counts`."""
+    units, n_references = np.empty(len(ranks), np.intp), len(counts) - _OUTLYING_STRATA
+    for row, stratum in enumerate(nearest):
+        if squares[row] > outlying:
+            stratum = n_references + stratum % _OUTLYING_STRATA
+        unmatched = np.intp(ranks[row] >= n_matched)
+        units[row] = 2 * stratum + unmatched
+        counts[stratum, unmatched] += 1
+    return units
+
+
+@jit
+def _admit(held: _Held, cells: np.ndarray, ranks: np.ndarray, units: np.ndarray) -> None:
+    """Hold the first cells, and of each stratum's later ones the earliest that it may still be missing."""
+    slot_cells, slot_units, missing, later_ranks, later_slots = held
+    n_first = len(slot_units) - later_slots.size
     for row, rank in enumerate(ranks):
-        stratum = strata[row]
-        if rank < n_first:
-            held[rank], holders[rank] = rank, row
-        elif rank < reservoirs[stratum, last[stratum]]:
-            slot = n_first + stratum * quota + last[stratum]
-            held[slot], holders[slot] = rank, row
-            last[stratum] = reservoirs[stratum].argmax()
-    slots = np.flatnonzero(holders >= 0)
-    return holders[slots], slots
+        missing[units[row] // 2] -= rank < n_first
+    for row, rank in enumerate(ranks):
+        stratum, slot = units[row] // 2, rank
+        if rank >= n_first:
+            place = missing[stratum] - 1
+            if place < 0 or rank > later_ranks[stratum, place]:
+                continue
+            slot = later_slots[stratum, place]
+            while place > 0 and later_ranks[stratum, place - 1] > rank:
+                later_ranks[stratum, place] = later_ranks[stratum, place - 1]
+                later_slots[stratum, place] = later_slots[stratum, place - 1]
+                place -= 1
+            later_ranks[stratum, place], later_slots[stratum, place] = rank, slot
+        slot_units[slot] = units[row]
+        for column in range(cells.shape[1]):
+            slot_cells[slot, column] = cells[row, column]
 
 
-def _weigh_strata(sums: np.ndarray, evaluated: np.ndarray, counts: np.ndarray) -> Estimate:
-    """`evaluated` and `counts` have each stratum's matched and other cells, with shape (strata, 2).
+def _chosen(held: _Held) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The first cells, and the next in each stratum until it has its quota.
 
-    `sums` has a row for each of these entries: the bands summed over the evaluated cells, then their squares.
+    With them come each one's position among the units that occur, those units, and their numbers of cells.
     """
-    n_bands, sizes = sums.shape[1] // 2, counts.sum(axis=1)
-    n_cells, taken = sizes.sum(), np.maximum(evaluated.sum(axis=1), 1)
-    matched_weights = counts / np.maximum(evaluated, 1) * [1, 0] / max(counts[:, 0].sum(), 1)
-    # Each stratum adds its variance times its cells, times the cells that each evaluated one stands in for.
-    inflation = sizes * (sizes / taken - 1) / np.maximum(taken - 1, 1) / n_cells**2
-    weights = np.array([(sizes / taken / n_cells).repeat(2), matched_weights.ravel(), inflation.repeat(2)])
-    whole, matched, inflated = np.tensordot(weights, sums, 1)
-    means, totals = whole[:n_bands], sums[::2, :n_bands] + sums[1::2, :n_bands]
-    of_cells = (whole[n_bands:] - np.square(means)) / max(n_cells - 1, 1)
-    of_sample = inflated[n_bands:] - np.tensordot(inflation / taken, np.square(totals, out=totals), 1)
-    return Estimate(means, np.maximum(of_cells + of_sample, 0), matched[:n_bands])
+    later = held.later_slots[np.arange(held.later_slots.shape[1]) < held.missing[:, None]]
+    slots = np.append(np.arange(len(held.units) - held.later_slots.size), later)
+    slots = slots[held.units[slots] >= 0]
+    units = held.units[slots]
+    evaluated = np.bincount(units, minlength=2 * len(held.missing))
+    positions = np.cumsum(evaluated > 0) - 1
+    return held.cells.take(slots, axis=0), positions[units], np.flatnonzero(evaluated), evaluated.reshape(-1, 2)
+
+
+@jit
+def _weigh_strata(
+    sums: np.ndarray, units: np.ndarray, evaluated: np.ndarray, counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The fields of an `Estimate`. `evaluated` and `counts` have each stratum's matched and other cells.
+
+    `sums` has a row for each of the ascending `units`: the bands summed over its evaluated cells, and then
+    their squares.
+    """
+    rows, n_values = sums.reshape(len(sums), 2, -1), sums[0].size // 2
+    n_cells, n_matched = counts.sum(), max(counts[:, 0].sum(), 1)
+    means, matched, noise = np.zeros(n_values), np.zeros(n_values), np.zeros(n_values)
+    squares, total = np.zeros(n_values), np.zeros(n_values)
+    for row, unit in enumerate(units):
+        stratum = unit // 2
+        size, taken = counts[stratum].sum(), max(evaluated[stratum].sum(), 1)
+        weight = size / taken / n_cells
+        matched_weight = (unit % 2 == 0) * counts[stratum, 0] / max(evaluated[stratum, 0], 1) / n_matched
+        # A stratum adds its variance times its cells, times the cells that each evaluated one stands in for.
+        inflation = size * (size / taken - 1) / max(taken - 1, 1) / n_cells / n_cells
+        for at in range(n_values):
+            means[at] += weight * rows[row, 0, at]
+            squares[at] += weight * rows[row, 1, at]
+            matched[at] += matched_weight * rows[row, 0, at]
+            noise[at] += inflation * rows[row, 1, at]
+            total[at] += rows[row, 0, at]
+        if row + 1 == len(units) or units[row + 1] // 2 != stratum:
+            for at in range(n_values):
+                noise[at] -= inflation / taken * total[at] ** 2
+                total[at] = 0
+    for at in range(n_values):
+        noise[at] = max(noise[at] + (squares[at] - means[at] ** 2) / max(n_cells - 1, 1), 0)
+    shape = -1, sums.shape[2]
+    return means.reshape(shape), noise.reshape(shape), matched.reshape(shape)

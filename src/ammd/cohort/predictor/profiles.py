@@ -10,9 +10,9 @@ import numpy as np
 from ammd.cohort.embedding.tree import Tree
 from ammd.geometry.gates.bits import bits_above, count_pairs
 from ammd.geometry.gates.grid import GateGrid
+from ammd.geometry.nearest import nearest_references
 from ammd.geometry.scaling import central_range
 from ammd.jit import jit
-from ammd.kernel.compiled import nearest_references
 from ammd.kernel.definition import Kernel
 
 _QUANTILES = np.array([0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98])

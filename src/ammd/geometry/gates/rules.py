@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
+from ammd.errors import InputError
 from ammd.geometry.gates.cuts import Units
-from ammd.jit import jit
-
-_TILE = 4096  # points, which stay in the cache while every gate is tried
+from ammd.geometry.gates.inside import Rules, fill_inside, scaled_squares, tally
+from ammd.jit import readable
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,7 @@ class Box:
         return list(zip(self.columns, self.lows, self.highs, strict=True))
 
     def contains(self, points: np.ndarray) -> np.ndarray:
-        return _in_box(points, *self._arrays)
-
-    @cached_property
-    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return np.array(self.columns, np.intp), np.array(self.lows, float), np.array(self.highs, float)
+        return GateSet((self,)).contains(points)[:, 0]
 
     def describe(self, names: Sequence[str], units: Units | None = None) -> str:
         """The rule as text, such as "CCR7 < 450, CD45RA ≥ 2,000"."""
@@ -73,16 +69,22 @@ class Ellipsoid:
     radius: float
 
     def squared_distances(self, points: np.ndarray) -> np.ndarray:
-        if self._is_upright:
-            return _scaled_squares(points, self.centre, 1 / np.diagonal(self.covariance))
+        if self.is_upright:
+            centre = np.array(self.centre, float)
+            return scaled_squares(_readable(points, len(centre)), centre, self.column_weights)
         whitened = (points - self.centre) @ self._whitening
         return np.einsum("nd,nd->n", whitened, whitened)
 
     def contains(self, points: np.ndarray) -> np.ndarray:
         return self.squared_distances(points) <= self.radius**2
 
+    @property
+    def column_weights(self) -> np.ndarray:
+        """Of the squared offsets from the centre, if it is upright."""
+        return 1 / np.diagonal(self.covariance).astype(float)
+
     @cached_property
-    def _is_upright(self) -> bool:
+    def is_upright(self) -> bool:
         return bool(np.count_nonzero(self.covariance) == len(self.covariance))
 
     @cached_property
@@ -105,24 +107,41 @@ class GateSet:
     def contains(self, points: np.ndarray) -> np.ndarray:
         """Whether each point is in each gate, with shape (n, gates)."""
         inside = np.empty((len(self.gates), len(points)), bool)
+        fill_inside(self._rules, _readable(points, self._rules.columns.max(initial=-1) + 1), inside)
         for row, gate in zip(inside, self.gates, strict=True):
-            row[:] = gate.contains(points)
+            if isinstance(gate, Ellipsoid) and not gate.is_upright:
+                row[:] = gate.contains(points)
         return inside.T
+
+    @cached_property
+    def _rules(self) -> Rules:
+        numbered = list(enumerate(self.gates))
+        sides = [(at, *side) for at, gate in numbered if isinstance(gate, Box) for side in gate.sides()]
+        balls = {at: gate for at, gate in numbered if isinstance(gate, Ellipsoid) and gate.is_upright}
+        owners, columns, lows, highs = np.array(sides, float).reshape(-1, 4).T.copy()
+        width = max((len(ball.centre) for ball in balls.values()), default=0)
+        used = np.union1d(columns, np.arange(width)).astype(np.intp)
+        return Rules(
+            used,
+            owners.astype(np.intp),
+            used.searchsorted(columns),
+            lows,
+            highs,
+            np.array(list(balls), np.intp),
+            np.array([ball.centre for ball in balls.values()], float).reshape(len(balls), width),
+            np.array([ball.column_weights for ball in balls.values()], float).reshape(len(balls), width),
+            np.array([ball.radius**2 for ball in balls.values()], float),
+        )
 
     def first_of(self, points: np.ndarray) -> np.ndarray:
         """The number, from 1, of the first gate that holds each point; 0 if none does."""
         numbers = np.zeros(len(points), int)
-        for number, gate in reversed(list(enumerate(self.gates, 1))):
-            numbers[gate.contains(points)] = number
+        for number, inside in reversed(list(enumerate(self.contains(points).T, 1))):
+            numbers[inside] = number
         return numbers
 
     def sums(self, points: np.ndarray, units: np.ndarray, n_units: int) -> np.ndarray:
-        counts = np.zeros((len(self.gates), n_units), np.int64)
-        for start in range(0, len(points), _TILE):
-            tile = slice(start, start + _TILE)
-            for gate, own in zip(self.gates, counts, strict=True):
-                _tally(gate.contains(points[tile]), units[tile], own)
-        return counts.T
+        return tally(self.contains(points).T, units, n_units).T
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         arrays = {"count": np.array(len(self.gates))}
@@ -152,31 +171,8 @@ def threshold_text(value: float) -> str:
     return f"{value:,.12g}"
 
 
-@jit
-def _in_box(points: np.ndarray, columns: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
-    inside = np.empty(len(points), np.bool_)
-    for row in range(len(points)):
-        holds = True
-        for side in range(len(columns)):
-            value = points[row, np.uint64(columns[side])]
-            holds &= (value >= lows[side]) & (value < highs[side])
-        inside[row] = holds
-    return inside
-
-
-@jit
-def _tally(inside: np.ndarray, units: np.ndarray, counts: np.ndarray) -> None:
-    for row in range(len(inside)):
-        if inside[row]:
-            counts[units[row]] += 1
-
-
-@jit
-def _scaled_squares(points: np.ndarray, centre: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    squares = np.empty(len(points))
-    for row in range(len(points)):
-        total = 0.0
-        for column in range(len(centre)):
-            total += weights[column] * (points[row, column] - centre[column]) ** 2
-        squares[row] = total
-    return squares
+def _readable(points: np.ndarray, n_columns: int) -> np.ndarray:
+    """The compiled loops trust that the points have the columns that a gate uses."""
+    if points.ndim != 2 or points.shape[1] < n_columns:
+        raise InputError(f"The gate needs rows of {n_columns} columns or more, not the shape {points.shape}.")
+    return readable(points)
