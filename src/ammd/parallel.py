@@ -35,10 +35,15 @@ def thread_count() -> int:
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`map` over the threads, for functions that release the GIL."""
+    return list(thread_results(function, items))
+
+
+def thread_results(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """The results of `thread_map`, each as soon as it and those before it are ready."""
     items = list(items)
     if len(items) < 2 or (threads := thread_count()) == 1:
-        return [function(item) for item in items]
-    return list(_executor(threads, os.getpid()).map(partial(as_worker, function), items))
+        return map(function, items)
+    return _executor(threads, os.getpid()).map(partial(as_worker, function), items)
 
 
 def as_worker(function: Callable[..., Result], *arguments: object) -> Result:

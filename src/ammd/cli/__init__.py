@@ -49,7 +49,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and turn whatever stops it into a message and an exit status."""
     if arguments is None:
         # The process is ours, and its imports make many objects and no garbage: searching them is wasted.
-        gc.set_threshold(200_000)
+        gc.set_threshold(1_000_000)
+        # Once glibc has freed a block this large, it reuses smaller ones and does not map each afresh.
+        bytes(30 << 20)
         atexit.register(gc.freeze)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack a name's letters

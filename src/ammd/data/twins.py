@@ -35,8 +35,9 @@ def _sketch(cloud: Cloud) -> _Sketch:
     with np.errstate(over="ignore"):
         bits = next(cloud.chunks()).astype(np.float32).view(np.int32)
     if cloud.n_columns >= 4:  # three digits of each then tell rows apart, and survive an export as text
-        bits = (bits + (1 << 12)) >> 13
-    hashes = np.sort(row_hashes(bits))
+        bits += 1 << 12
+        bits &= -1 << 13
+    hashes = np.sort(row_hashes(bits.view(np.float32)))
     distinct = hashes[np.append(True, hashes[1:] != hashes[:-1])]  # several times as fast as np.unique
     return _Sketch(distinct[:_KEPT_HASHES], int(hashes.sum()), len(distinct) >= _NEARLY_ALL * len(hashes))
 

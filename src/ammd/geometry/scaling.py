@@ -50,7 +50,9 @@ class Scaler:
 
     def transform(self, points: np.ndarray) -> np.ndarray:
         # Rounding to float32 also removes the last bits, which a change of units would alter.
-        return np.clip((points - self.centre) * self.scales, -_FAR, _FAR).astype(np.float32)
+        scaled = points - self.centre
+        scaled *= self.scales
+        return scaled.clip(-_FAR, _FAR, out=scaled).astype(np.float32)
 
     def restore(self, scaled: np.ndarray) -> np.ndarray:
         """Scaled points back in the data's units."""

@@ -47,10 +47,10 @@ class Transform:
         """A new array of the same type, so never a view that holds a file open."""
         if self.weights is not None:
             result = (values @ self.weights).astype(values.dtype, copy=False)
+        elif self.curved.any():
+            result = np.divide(columns_of(values, self.columns), self.divisors.astype(values.dtype), order="C")
         else:
             result = np.require(columns_of(values, self.columns), requirements=["C", "W"])
-            if self.curved.any():
-                result /= self.divisors.astype(result.dtype)
         if self.curved.any():
             straight = result[:, ~self.curved]
             _arcsinh(result)

@@ -14,6 +14,7 @@ from scipy import special
 
 from ammd.cohort.design.studentise import Statistic, sandwich_weights
 from ammd.cohort.design.survival import Survival, hazard_ratios
+from ammd.parallel import thread_map
 from ammd.stats.permutation import Relabellings, flip_signs, relabel
 
 DesignKind = Literal["groups", "outcome", "trend", "interaction", "survival"]
@@ -21,6 +22,7 @@ DesignKind = Literal["groups", "outcome", "trend", "interaction", "survival"]
 _TINY = 1e-9
 _FEWEST_FOR_SPREAD = 3  # units in a group
 _BATCH_VALUES = 2_000_000  # in the contrasts of one batch of relabellings
+_BLOCK_VALUES, _FEWEST_FEATURES = 1 << 16, 64  # in a block whose residuals are worked out in the cache
 
 
 class Effects(NamedTuple):
@@ -355,15 +357,30 @@ class Design:
         return np.add.reduceat(values[self._samples], np.cumsum(self._sizes) - self._sizes)
 
     def _residuals(self, values: np.ndarray) -> np.ndarray:
-        responses = np.stack([self._sums(values * loadings[:, None]) for loadings in self.loadings.T])
-        return self._adjust(self._centre(responses))
+        """Worked out in double precision, a block of features at a time, and kept in that of the values."""
+        shape = self.loadings.shape[1], len(self.members), values.shape[1]
+        residuals = np.empty(shape, np.float32 if values.dtype == np.float32 else float)
+        step = max(_FEWEST_FEATURES, _BLOCK_VALUES // len(values))
+
+        def fill(start: int) -> None:
+            block = values[:, start : start + step]
+            for out, loadings in zip(residuals, self.loadings.T, strict=True):
+                out[:, start : start + step] = self._adjust(self._centre(self._sums(block * loadings[:, None])))
+
+        thread_map(fill, range(0, values.shape[1], step))
+        return residuals
 
     def _centre(self, rows: np.ndarray) -> np.ndarray:
         """Each unit's weighted departure from the mean of its stratum. Units are on the last axis but one."""
-        if not self.flips_signs:
+        if self.flips_signs:
+            return rows * np.sqrt(self.precisions)[:, None]
+        if len(self._starts) == 1:  # a product is many times as fast as `reduceat`
+            centred = rows - self._stratum_shares[None] @ rows
+        else:
             means = np.add.reduceat(rows * self._stratum_shares[:, None], self._starts, axis=-2)
-            rows = rows - means[..., self.strata, :]
-        return rows * np.sqrt(self.precisions)[:, None]
+            centred = rows - means[..., self.strata, :]
+        centred *= np.sqrt(self.precisions)[:, None]
+        return centred
 
     def _adjust(self, centred: np.ndarray) -> np.ndarray:
         if not self.nuisance_basis.size:

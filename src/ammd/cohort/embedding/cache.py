@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import io
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -34,8 +35,8 @@ def cached(
     parts = {}
     for name, path in paths.items():
         # The archive's checksum finds damage, which can raise nearly anything.
-        with contextlib.suppress(Exception), path.open("rb") as file:
-            parts[name] = dict(np.load(file, allow_pickle=False))
+        with contextlib.suppress(Exception):
+            parts[name] = dict(np.load(io.BytesIO(path.read_bytes()), allow_pickle=False))
     if missing := [name for name in paths if name not in parts]:
         parts |= compute(missing)
         if content() == before:  # else the file changed while it was read
@@ -47,9 +48,11 @@ def cached(
 def _store(path: Path, arrays: Arrays) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{uuid.uuid4().hex}.partial")
+    archive = io.BytesIO()  # made in memory, since an archive on disk takes many seeks and small writes
+    np.savez(archive, **arrays)  # type: ignore[arg-type]
     try:
-        with partial.open("xb") as file:
-            np.savez(file, **arrays)  # type: ignore[arg-type]
+        partial.write_bytes(archive.getbuffer())
         partial.replace(path)
-    finally:
+    except BaseException:
         partial.unlink(missing_ok=True)
+        raise

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ammd.jit import jit, readable
+
 SHOWN_BINS = 56
 
 _OUTSIDE = 0.001  # the share of cells that may lie beyond each end of a histogram
@@ -20,14 +22,10 @@ class MarkerHistograms(NamedTuple):
     @classmethod
     def of(cls, cells: Sequence[np.ndarray], edges: np.ndarray) -> MarkerHistograms:
         """Cells beyond the edges, and NaN, are not counted."""
-        n_markers, n_bins = len(edges), edges.shape[1] - 1
-        counts = np.empty((len(cells), n_markers, n_bins), int)
-        for own, points in zip(counts, cells, strict=True):
-            places = (points - edges[:, 0]) / (edges[:, 1] - edges[:, 0])
-            inside = (places >= 0) & (places <= n_bins)
-            bins = np.minimum(places[inside].astype(int), n_bins - 1) + n_bins * np.nonzero(inside)[1]
-            own[:] = np.bincount(bins, minlength=own.size).reshape(own.shape)
-        return cls(edges, counts)
+        lows, steps, n_bins = edges[:, 0].copy(), edges[:, 1] - edges[:, 0], edges.shape[1] - 1
+        # Compiled code may take every value for a number, so NaN is moved beyond the edges.
+        numbers = (readable(np.fmin(points, np.inf)) for points in cells)
+        return cls(edges, np.array([_count(points, lows, steps, n_bins) for points in numbers]))
 
 
 def even_edges(cells: Sequence[np.ndarray], n_bins: int = SHOWN_BINS, margin: float = 0.0) -> np.ndarray:
@@ -36,3 +34,14 @@ def even_edges(cells: Sequence[np.ndarray], n_bins: int = SHOWN_BINS, margin: fl
     low, high = np.quantile(pooled, [_OUTSIDE, 1 - _OUTSIDE], axis=0)
     span = np.where(high > low, high - low, 1)
     return np.linspace(low - margin * span, low + (1 + margin) * span, n_bins + 1, axis=1)
+
+
+@jit
+def _count(points: np.ndarray, lows: np.ndarray, steps: np.ndarray, n_bins: int) -> np.ndarray:
+    counts = np.zeros((len(lows), n_bins), np.int64)
+    for row in range(len(points)):
+        for marker in range(len(lows)):
+            place = (points[row, marker] - lows[marker]) / steps[marker]
+            if 0 <= place <= n_bins:
+                counts[marker, min(int(place), n_bins - 1)] += 1
+    return counts

@@ -1,7 +1,8 @@
 """The one way over a cohort's clouds."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
+from itertools import starmap
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,12 +10,13 @@ from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
 
 from ammd.data.clouds import Cloud
-from ammd.parallel import as_worker, single_threaded_blas, thread_count
+from ammd.parallel import single_threaded_blas, thread_count, thread_results
 
 Result = TypeVar("Result")
 Progress = Callable[[str, int, int], None]  # the stage, and how many of how many clouds are done
 
-_FEW_ROWS = 200_000  # in all; joblib takes longer to start and stop than these take to embed
+_FEW_ROWS = 200_000  # in all; threads would spend longer taking turns in Python than they save
+_FEW_CLOUDS = 8  # fewer would leave many threads idle, so these share the work within each cloud
 
 
 def map_clouds(
@@ -28,20 +30,28 @@ def map_clouds(
 
     Threads do the work, unless `joblib.parallel_config` names another backend, such as Dask's.
     """
-    # Asked to prefer threads, joblib reports one job whatever the user has set.
-    backend, n_jobs = get_active_backend(prefer="threads")[0], get_active_backend()[1]
-    if n_jobs is None and getattr(backend, "supports_sharedmem", False):
-        n_jobs = 1 if _are_few(clouds) or len(clouds) < 2 * thread_count() else thread_count()
-        if n_jobs > 1:
-            task = partial(as_worker, task)
-    parallel = Parallel(n_jobs or -1, prefer="threads", return_as="generator")
     results = []
-    with single_threaded_blas():
-        for result in parallel(delayed(task)(*call) for call in zip(clouds, *arguments, strict=True)):
+    with single_threaded_blas(), closing(_results(task, clouds, arguments)) as each:
+        for result in each:
             results.append(result)
             if progress:
                 progress(stage, len(results), len(clouds))
     return results
+
+
+def _results(
+    task: Callable[..., Result], clouds: Sequence[Cloud], arguments: Sequence[Iterable[Any]]
+) -> Generator[Result]:
+    calls = zip(clouds, *arguments, strict=True)
+    # Asked to prefer threads, joblib reports one job whatever the user has set.
+    backend, n_jobs = get_active_backend(prefer="threads")[0], get_active_backend()[1]
+    if n_jobs is not None or not getattr(backend, "supports_sharedmem", False):
+        parallel = Parallel(n_jobs or -1, prefer="threads", return_as="generator")
+        yield from parallel(delayed(task)(*call) for call in calls)
+    elif _are_few(clouds) or len(clouds) < min(2 * thread_count(), _FEW_CLOUDS):
+        yield from starmap(task, calls)
+    else:
+        yield from thread_results(lambda call: task(*call), calls)
 
 
 def count_rows(clouds: Sequence[Cloud], progress: Progress | None = None) -> np.ndarray:

@@ -110,7 +110,7 @@ class Judge:
     def side_sizes(self) -> np.ndarray:
         """The cells on each side of each cut, and then in all."""
         sides = self.candidates.gates(np.arange(self.candidates.everything + 1)[:, None])
-        return self.candidates.count(sides, self.cells).sum(axis=0)
+        return self.candidates.totals(sides, self.cells)[0]
 
     @cached_property
     def _bulk_sizes(self) -> np.ndarray:
@@ -150,8 +150,7 @@ def settle_box(judge: Judge, gates: np.ndarray, scores: np.ndarray, start: int, 
         moved = _neighbours(judge, gate, deepen)
         found = judge.score(*judge.gate_tallies(moved)) * side_costs(candidates, moved)
         best = np.argsort(-found, kind="stable")[: 2 * _CONTENDERS]
-        shared = candidates.count(moved[best], seed).sum(axis=0)
-        sizes = candidates.count(moved[best], judge.cells).sum(axis=0)
+        shared, sizes = candidates.totals(moved[best], seed, judge.cells)
         # It must stay the same population: one gate holds most of the other.
         same = shared >= np.maximum(0.5 * np.minimum(sizes, size(seed)), 0.1 * size(seed))
         best = best[same & mostly_new(judge, moved[best])]
@@ -206,7 +205,7 @@ def mostly_new(judge: Judge, gates: np.ndarray) -> np.ndarray:
     """Whether most of each gate's cells lie in no earlier region of its direction."""
     if np.array_equal(judge.new, judge.cells):
         return np.ones(len(gates), bool)
-    new, whole = (judge.candidates.count(gates, cells).sum(axis=0) for cells in (judge.new, judge.cells))
+    new, whole = judge.candidates.totals(gates, judge.new, judge.cells)
     return new > 0.7 * whole
 
 
@@ -221,11 +220,11 @@ def _neighbours(judge: Judge, gate: np.ndarray, deepen: bool) -> np.ndarray:
     for base in bases:
         gates = np.repeat(candidates.gates([base]), candidates.everything + 1, axis=0)
         gates[:, len(base)] = np.arange(len(gates))
-        sizes = candidates.count(gates, judge.cells).sum(axis=0)
+        [sizes] = candidates.totals(gates, judge.cells)
         matters = sizes < REDUNDANT * np.minimum(sizes[-1], judge.side_sizes if base else np.inf)
         moved.append(gates[matters & well_sized(sizes, size(judge.cells))])
     shorter = moved[0]
-    moved[0] = shorter[well_sized(candidates.count(shorter, judge.cells).sum(axis=0), size(judge.cells))]
+    moved[0] = shorter[well_sized(candidates.totals(shorter, judge.cells)[0], size(judge.cells))]
     return np.vstack(moved)
 
 

@@ -6,14 +6,14 @@ the study is large. Each sample's cells fill whole 64-bit words, so that it can 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from ammd.geometry.gates.bits import bits_above, count_sets, fill_bits, pack
+from ammd.geometry.gates.bits import bits_above, count_sets, fill_bits, pack, total_sets
 from ammd.geometry.gates.cuts import QUANTILES, Units, quantile_cuts, valley_cuts
 from ammd.geometry.gates.grid import MOST_PAIRED, GateGrid
 from ammd.geometry.gates.rules import Box, Ellipsoid, Shape
@@ -28,7 +28,7 @@ _CELL_BALLS = (0.02, 0.04, 0.07, 0.12, 0.2, 0.35)
 _MOST_CELL_CENTRES, _CELLS_PER_CENTRE = 256, 25
 _CUT_CELLS, _RADIUS_CELLS, _TREE_CELLS = 30_000, 8000, 4000
 _TILE_WORDS = 16
-_WORDS_OF_A_TASK = 2_000_000
+_WORDS_OF_A_TASK = 1_000_000
 _FARTHEST = 1e4  # in standard deviations, so that squares stay finite in single precision
 
 
@@ -194,10 +194,16 @@ class Candidates:
 
     def count(self, gates: np.ndarray, among: np.ndarray) -> np.ndarray:
         """Each sample's cells in each gate, with shape (K, gates)."""
-        bits, parts = self.bits, np.array_split(gates, 1 + len(gates) * len(among) // _WORDS_OF_A_TASK)
-        return np.hstack(
-            thread_map(lambda part: count_sets(bits, part, among, self.edges, self.everything), parts)
-        )
+        count = partial(count_sets, self.bits, among=among, edges=self.edges, everything=self.everything)
+        return self._in_parts(count, gates)
+
+    def totals(self, gates: np.ndarray, *among: np.ndarray) -> np.ndarray:
+        """All samples' cells in each gate, with a row for each of some sets of cells."""
+        return self._in_parts(partial(total_sets, self.bits, among=np.array(among)), gates)
+
+    def _in_parts(self, count: Callable[[np.ndarray], np.ndarray], gates: np.ndarray) -> np.ndarray:
+        parts = np.array_split(gates, 1 + len(gates) * self.edges[-1] // _WORDS_OF_A_TASK)
+        return np.hstack(thread_map(count, parts)) if len(parts) > 1 else count(gates)
 
     def count_members(self, members: np.ndarray) -> np.ndarray:
         """Each sample's cells in each of some sets of bits, with shape (K, sets)."""

@@ -18,6 +18,7 @@ from ammd.cohort.populations.borders import Border, Judge
 from ammd.cohort.populations.screening import angles
 from ammd.geometry.gates.bits import size, unpack
 from ammd.geometry.gates.rules import Box, Shape
+from ammd.parallel import thread_map
 
 if TYPE_CHECKING:
     from ammd.cohort.populations.search import Search
@@ -63,6 +64,9 @@ class Finder:
     def __init__(self, search: Search) -> None:
         self.search, self.candidates, self.tested = search, search.candidates, search.tested
         self.cells, self.critical = search.cells, search.gate_maxima.critical
+        counts, totals = self.tested.counts, search.design.cells_used[:, None]
+        self._rising = search.weights @ angles(counts, totals) > 0
+        self._promise = np.maximum(search.statistics, self.tested.model.ranking(counts, totals, search.observed))
 
     @cached_property
     def regions(self) -> list[Region]:
@@ -102,19 +106,10 @@ class Finder:
         weights = self.search.weights if up else -self.search.weights
         return Judge(self.candidates, self.tested, self.search.observed, weights, self.cells, new, bulk)
 
-    @cached_property
-    def _rising(self) -> np.ndarray:
-        return self.search.weights @ angles(self.tested.counts, self.search.design.cells_used[:, None]) > 0
-
-    @cached_property
-    def _scores(self) -> np.ndarray:
-        return self.tested.model.ranking(
-            self.tested.counts, self.search.design.cells_used[:, None], self.search.observed
-        )
-
     def _next(self, earlier: list[Region], *, significant: bool) -> Region | None:
         """The strongest change that the earlier regions leave, or None."""
-        options = [start for up in (True, False) if (start := self._start(earlier, up, significant))]
+        starts = thread_map(lambda up: self._start(earlier, up, significant), (True, False))
+        options = [start for start in starts if start]
         if not options:
             return None
         start, *others = sorted(options, key=lambda start: -start.support)
@@ -150,7 +145,7 @@ class Finder:
         judge, critical = self._judge(earlier, up), self.critical
         if size(judge.bulk) < _LEAST_BULK * size(self.cells):
             return None
-        promise = np.maximum(self.search.statistics, self._scores)
+        promise = self._promise
         rows = np.flatnonzero((self._rising == up) & (promise > (_VOTING * critical if significant else 0)))
         rows = rows[borders.mostly_new(judge, self.tested.gates[rows])]
         if not significant:
@@ -186,7 +181,7 @@ class Finder:
     def _overlaps(self, gates: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Which gates hold much the same cells as another, which lie around it, and which touch it at all."""
         members = self.candidates.members(other) & self.cells
-        shared, sizes = (self.candidates.count(gates, cells).sum(axis=0) for cells in (members, self.cells))
+        shared, sizes = self.candidates.totals(gates, members, self.cells)
         own = size(members)
         alike = shared >= _SAME_FINDING * (sizes + own - shared)
         around = (shared >= _HELD * own) & (_WIDEST * shared >= sizes)
@@ -267,7 +262,7 @@ class Finder:
         rows = np.flatnonzero(self.search.statistics[: self.tested.n_boxes] > critical)
         for _ in range(_MOST_DILUTED):
             gates = self.tested.gates[rows]
-            inside, whole = (candidates.count(gates, cells).sum(axis=0) for cells in (free, self.cells))
+            inside, whole = candidates.totals(gates, free, self.cells)
             rows = rows[inside > _IN_THE_BULK * whole]
             if not len(rows):
                 return

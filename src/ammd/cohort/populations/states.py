@@ -63,7 +63,7 @@ def unaided_states(candidates: Candidates, design: Design, classes: Sequence[str
     )
     matched, screened = candidates.first(design.cells_used), candidates.first(cheap.cells_used)
     gates = _populations(candidates, defining, matched)
-    sizes = candidates.count(gates, matched).sum(axis=0)
+    [sizes] = candidates.totals(gates, matched)
     gates = gates[(sizes >= _FEWEST_CELLS * np.count_nonzero(design.cells_used)) | (sizes == sizes.max())]
     tested = np.tile(np.append(shifting, False), (len(gates), 1))
     np.put_along_axis(tested, candidates.columns(gates), False, axis=1)
@@ -113,9 +113,7 @@ def _roles(classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
 def _populations(candidates: Candidates, defining: np.ndarray, matched: np.ndarray) -> np.ndarray:
     """All cells, each side of a marker, the cells that are high in two, and the nodes of the gating tree."""
     grid, n_cuts = candidates.grid, len(candidates.grid.cuts)
-    shares = candidates.count(candidates.gates(np.arange(2 * n_cuts)[:, None]), matched).sum(axis=0) / size(
-        matched
-    )
+    shares = candidates.totals(candidates.gates(np.arange(2 * n_cuts)[:, None]), matched)[0] / size(matched)
     usable = grid.paired & defining[grid.columns]
     valleys = np.tile(candidates.valleys, 2)
     sized = ((shares > _SINGLE_SHARES[0]) | valleys) & (shares < _SINGLE_SHARES[1])

@@ -9,10 +9,12 @@ _CHANCE_GAIN = 1.5  # in log-likelihood
 _LEAST_SLOPE = 0.1  # for a score that shows nothing; it still orders the samples
 _SLOPE_VARIANCE = 200
 _MOST_STEPS = 50
+_LEAST_LOG = -230.0  # keeps chances clear of subnormal numbers, which are very slow
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
-    values = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    values = scores - scores.max(axis=-1, keepdims=True)
+    np.exp(np.maximum(values, _LEAST_LOG, out=values), out=values)
     return values / values.sum(axis=-1, keepdims=True)
 
 

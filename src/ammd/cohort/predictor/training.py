@@ -95,7 +95,7 @@ class Trainer:
         Ridge regression on these equals that on the features, of which there are far more than samples.
         """
         rows = np.linspace(0, len(self.broad) - 1, min(len(self.broad), _MOST_AXES)).round().astype(int)
-        anchors = self.broad[rows]
+        anchors = self.broad if len(rows) == len(self.broad) else self.broad[rows]  # then BLAS does half
         products = (self.broad @ anchors.T).astype(float)
         squares, vectors = np.linalg.eigh(products[rows])
         turn = vectors / np.sqrt(np.maximum(squares, 1e-5 * squares[-1]) + 1e-12)

@@ -16,6 +16,7 @@ import pandas as pd
 
 from ammd.cohort.predictor.calibration import softmax
 from ammd.cohort.predictor.outcome import Outcome, OutcomeKind
+from ammd.parallel import thread_map
 
 if TYPE_CHECKING:
     from ammd.cohort.design.labels import Labels
@@ -30,6 +31,7 @@ _PREDICTIONS = 600  # repeats stop at about this many, since a large cohort need
 # benchmarks/prediction/honesty.py checks the interval's coverage.
 _VARIANCE_INFLATION = 1.6
 _NORMAL_95 = 1.96
+_FEWEST_FOR_THREADS = 50  # samples
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,8 +121,10 @@ def validate(
         return None
     tallies = [_Tally(outcome, group) for group in range(max(outcome.n_groups, 1))]
     held_out = np.zeros((len(outcome), len(tallies)))
-    for train, test in (split for splits in repeats for split in splits):
-        scores = learner(train)
+    splits = [split for splits in repeats for split in splits]
+    # Small fits spend their time in Python, where threads only hinder each other.
+    mapper = thread_map if len(outcome) >= _FEWEST_FOR_THREADS else map
+    for (train, test), scores in zip(splits, mapper(learner, [split.train for split in splits]), strict=True):
         explained = np.linalg.lstsq(outcome.nuisance[train], scores[train], rcond=1e-9)[0]
         added = (scores - outcome.nuisance @ explained)[test]
         if outcome.kind == "groups":

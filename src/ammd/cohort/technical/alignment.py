@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import ndimage
 
 from ammd.cohort.embedding.cache import digest
 from ammd.cohort.embedding.histograms import MarkerHistograms, even_edges
@@ -221,6 +220,8 @@ def _densities(samples: Sequence[np.ndarray], edges: np.ndarray, floors: np.ndar
         [np.where(cells == floors, np.nan, cells) for cells in samples], edges
     ).counts
     weights = 1 / np.maximum([len(cells) for cells in samples], _FULL_WEIGHT_CELLS)
+    from scipy import ndimage  # slow to import, and only batches need it
+
     densities = ndimage.gaussian_filter1d(np.tensordot(weights, counts, 1), _SMOOTHING, mode="constant")
     enough = counts.sum(axis=(0, 2)) >= _FEWEST_CELLS
     return densities / np.where(enough, densities.sum(axis=1), np.inf)[:, None]

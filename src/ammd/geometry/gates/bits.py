@@ -9,8 +9,10 @@ from numba import types
 from numba.extending import intrinsic
 
 from ammd.jit import jit
+from ammd.kernel.simd import splat
 
 _RUN = 8  # words that are worked on at a time, so that their points stay in the cache
+_OVERLAP_RUN = 256  # words of each of a few hundred sets, which then stay in the cache
 
 
 def _popcount_code(typing: Any, word: Any) -> tuple[Any, Callable[..., Any]]:
@@ -26,8 +28,7 @@ def _at_least_code(typing: Any, values: Any, start: Any, cut: Any) -> tuple[Any,
         loaded = builder.load(
             builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer()), align=1
         )
-        first = builder.insert_element(vector(ir.Undefined), arguments[2], ir.IntType(32)(0))
-        cuts = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 64)([0] * 64))
+        cuts = splat(builder, arguments[2], 64)
         return builder.bitcast(builder.fcmp_ordered(">=", loaded, cuts), ir.IntType(64))
 
     return types.uint64(values, types.intp, values.dtype), generate
@@ -101,6 +102,20 @@ def count_sets(
 
 
 @jit
+def total_sets(bits: np.ndarray, sides: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """As `count_sets` for all units together, and for each row of `among`: shape (among, rows)."""
+    totals = np.empty((len(among), len(sides)), np.int64)
+    for row in range(len(sides)):
+        a, b, c, d = bits[sides[row, 0]], bits[sides[row, 1]], bits[sides[row, 2]], bits[sides[row, 3]]
+        for index, own in enumerate(among):
+            total = 0
+            for word in range(len(own)):
+                total += _popcount(a[word] & b[word] & c[word] & d[word] & own[word])
+            totals[index, row] = total
+    return totals
+
+
+@jit
 def sum_sets(bits: np.ndarray, values: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each unit's sum of the rows of `values` in each set, and each set's sum of their squares."""
     sums = np.zeros((len(edges) - 1, len(bits), values.shape[1]), values.dtype)
@@ -134,13 +149,22 @@ def weigh_sets(bits: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return totals.ravel()
 
 
+@jit
 def overlaps(bits: np.ndarray) -> np.ndarray:
     """The Jaccard index of each two sets: the points in both, over the points in either."""
-    firsts, seconds = np.triu_indices(len(bits))
-    both = np.empty((len(bits), len(bits)))
-    both[firsts, seconds] = both[seconds, firsts] = count_pairs(bits, firsts, seconds)
-    sizes = np.diagonal(both)
-    return both / np.maximum(sizes[:, None] + sizes - both, 1)
+    both, indices = np.zeros((len(bits), len(bits)), np.int64), np.empty((len(bits), len(bits)))
+    for start in range(0, bits.shape[1], _OVERLAP_RUN):
+        stop = min(start + _OVERLAP_RUN, bits.shape[1])
+        for i in range(len(bits)):
+            for j in range(i + 1):
+                total = 0
+                for word in range(np.uint64(start), np.uint64(stop)):
+                    total += _popcount(bits[i, word] & bits[j, word])
+                both[i, j] += total
+    for i in range(len(bits)):
+        for j in range(i + 1):
+            indices[i, j] = indices[j, i] = both[i, j] / max(both[i, i] + both[j, j] - both[i, j], 1)
+    return indices
 
 
 def pack(inside: np.ndarray) -> np.ndarray:
