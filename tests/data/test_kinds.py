@@ -173,10 +173,11 @@ def test_twins_in_any_order_precision_or_length(rng):
     clouds = [rng.normal(size=(2000, 5)) for _ in range(4)]
     as_text = np.char.mod("%.6g", clouds[1]).astype(float)
     clouds += [rng.permutation(clouds[0]), as_text, clouds[2][:500]]
-    assert find_twins(as_clouds(clouds)) == [(0, 4), (1, 5), (2, 6)]
+    twins = find_twins(as_clouds(clouds))
+    assert twins == [(0, 4), (1, 5), (2, 6)]
     with pytest.raises(InputError, match="cloud 0 = cloud 4"):
-        refuse_twins(as_clouds(clouds))
-    refuse_twins(as_clouds(clouds), [0, 1, 2, 3, 0, 1, 2])
+        refuse_twins(as_clouds(clouds), twins, np.arange(7))
+    refuse_twins(as_clouds(clouds), twins, np.arange(7) % 4)
 
 
 def test_counts_that_coincide_by_chance_are_no_twins(rng):

@@ -50,6 +50,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:
         # The process is ours, and its imports make many objects and no garbage: searching them is wasted.
         gc.set_threshold(1_000_000)
+        # BLAS is held to one thread anyway, and its idle ones would spin on the cores that ours need.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         # Once glibc has freed a block this large, it reuses smaller ones and does not map each afresh.
         bytes(30 << 20)
         atexit.register(gc.freeze)

@@ -25,7 +25,7 @@ from ammd.data.clouds import Cloud, as_clouds
 from ammd.data.features import fit_to_cohort
 from ammd.data.mapping import FeatureMap
 from ammd.data.shuffle import Seed, generator
-from ammd.data.twins import refuse_twins
+from ammd.data.twins import find_twins, refuse_twins
 from ammd.errors import InputError
 from ammd.kernel.devices import summing_on
 from ammd.parallel import single_threaded_blas
@@ -160,13 +160,15 @@ def compare_groups(
     has_outcome = labels.groups is not None
     stratified = choose_adjustment(labels) if has_outcome else ()
 
+    tested = list(compress(wrapped, labels.tested)) if has_outcome else []
+    twins = find_twins(tested)  # first, since it reads a small file whole, and so counts its cells too
     counts = count_rows(wrapped, progress)
     laid_out = lay_out(labels, stratified, counts) if has_outcome else None
     position = labels.choose_case(None if laid_out is None else laid_out.comparable())
     if laid_out is not None and not laid_out.rank:
         laid_out = None
     if laid_out is not None and laid_out.testable:
-        refuse_twins(list(compress(wrapped, labels.tested)), labels.subjects[labels.tested])
+        refuse_twins(tested, twins, labels.subjects[labels.tested])
     alignment = None
     if align and labels.batches is not None and mapping is None:
         wrapped, alignment = align_batches(wrapped, labels.table["batch"], aliquots, progress)

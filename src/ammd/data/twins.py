@@ -64,10 +64,9 @@ def find_twins(clouds: Sequence[Cloud]) -> list[tuple[int, int]]:
     return sorted((i, j) for (i, j), count in shared.items() if are_twins(sketches[i], sketches[j], count))
 
 
-def refuse_twins(clouds: Sequence[Cloud], subjects: Sequence[object] | np.ndarray | None = None) -> None:
-    """Stop if two samples hold the same rows, unless they are one subject's and so count once anyway."""
-    twins = [(i, j) for i, j in find_twins(clouds) if subjects is None or subjects[i] != subjects[j]]
-    if twins:
+def refuse_twins(clouds: Sequence[Cloud], twins: Sequence[tuple[int, int]], subjects: np.ndarray) -> None:
+    """Stop at what `find_twins` found, unless a pair is one subject's and so counts once anyway."""
+    if twins := [(i, j) for i, j in twins if subjects[i] != subjects[j]]:
         raise InputError(
             f"Some samples hold the same rows, and so are not independent: "
             f"{joined(f'{clouds[i].name} = {clouds[j].name}' for i, j in twins)}. "

@@ -7,6 +7,7 @@ and each cell lies among the centres that are nearest to it.
 import numpy as np
 
 from ammd.geometry.centres import k_means
+from ammd.parallel import single_threaded_blas
 
 _CENTRES = 240
 _POINTS_PER_CENTRE = 8  # at least
@@ -15,6 +16,7 @@ _ANCHORS = 6  # centres among which a cell lies
 _STEPS, _EARLY_STEPS, _EXAGGERATION = 160, 50, 4  # early on, links pull harder, so that clusters gather
 
 
+@single_threaded_blas()
 def map_points(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each point's place, with shape (n, 2). The points must be in random order."""
     centred = (points - points.mean(axis=0)).astype(np.float32)

@@ -170,14 +170,13 @@ def _arrange(kernel: Kernel, dtype: DTypeLike | None) -> Layout:
         out[:, : len(kernel)] = table
         return out
 
-    if factors.shape[1] == 0:
-        factors = np.zeros((len(kernel), 1, len(centre)))
     lengths = (factors.any(axis=0) * np.arange(1, len(centre) + 1)).max(axis=1)
     terms = np.concatenate([-factors @ references[:, :, None], factors], axis=2)
     terms = terms[:, np.arange(len(centre) + 1) <= lengths[:, None]]
     if kernel.isotropic is not None:
         last = np.column_stack([np.square(references).sum(axis=1), -2 * references, np.ones(len(kernel))])
         terms = np.hstack([terms, kernel.isotropic[:, None] * last])
+        lengths = np.append(lengths, len(centre) + 1)
     vectors = padded(terms.T).reshape(terms.shape[1], -1, lanes).transpose(1, 0, 2)
     weights = aligned_zeros(vectors.size, np.empty(0, dtype))
     weights[:] = vectors.ravel()

@@ -4,7 +4,6 @@ Numba's disk cache notices changes only in the calling function's file: delete `
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
@@ -76,66 +75,64 @@ exp2_negative: Any = intrinsic(_exp2_negative)
 smaller: Any = intrinsic(_smaller)
 
 
-def _row_operation(combine: Callable[[Any, Any, Any], Any]) -> Any:
-    """An operation on z = w[0] + sum_j w[1 + j] x[j], for one vector of references and one group of points.
+def _arrays(context: Any, builder: Any, signature: Any, arguments: Any, *positions: int) -> list[Any]:
+    """The arrays at these positions among an intrinsic's arguments."""
+    return [context.make_array(signature.args[at])(context, builder, arguments[at]) for at in positions]
 
-    w is the `length` + 1 vectors of flat `weights` from vector `row`. x is flat `tile` from element `group`,
-    laid out as (column, point). Each z is combined into `out`, in GROUP rows from `point`, at vector `block`.
+
+def _vector_at(builder: Any, data: Any, vector: Any, position: Any) -> Any:
+    return builder.gep(builder.bitcast(data, vector.as_pointer()), [position])
+
+
+def _group_distances(
+    typing: Any, out: Any, block: Any, weights: Any, start: Any, lengths: Any, isotropic: Any, tile: Any
+) -> Any:
+    """q for one vector of references and one group of points, into the vector `block` of `out`'s first rows.
+
+    `tile` is the group's points, laid out as (column, point). Flat `weights`, from vector `start`, has a row
+    w for each of `lengths`, which gives z = w[0] + sum_j w[1 + j] x[j]. q is the sum of the squares of z or,
+    if `isotropic`, the last z less the squares of the others.
     """
 
-    def operation(
-        typing: Any,
-        out: Any,
-        point: Any,
-        block: Any,
-        weights: Any,
-        row: Any,
-        length: Any,
-        tile: Any,
-        group: Any,
-    ) -> Any:
-        n = types.intp
-        return types.void(out, n, n, weights, n, n, tile, n), generate
-
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        out, weights, tile = (
-            context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 3, 6)
-        )
-        _, point, block, _, row, length, _, group = arguments
-        real, index = context.get_value_type(signature.args[0].dtype), point.type
+        out, weights, lengths, tile = _arrays(context, builder, signature, arguments, 0, 2, 4, 6)
+        block, position, isotropic = arguments[1], cgutils.alloca_once_value(builder, arguments[3]), arguments[5]
+        real, index = context.get_value_type(signature.args[0].dtype), block.type
         size = context.get_abi_sizeof(real)
         vector = ir.VectorType(real, VECTOR_BYTES // size)
 
-        def vector_at(data: Any, offset: Any) -> Any:
-            return builder.gep(builder.bitcast(data, vector.as_pointer()), [offset])
+        def next_weight() -> Any:
+            at = builder.load(position)
+            builder.store(builder.add(at, index(1)), position)
+            return builder.load(_vector_at(builder, weights.data, vector, at), align=size)
 
-        bias = builder.load(vector_at(weights.data, row), align=size)
-        registers = [cgutils.alloca_once_value(builder, bias) for _ in range(GROUP)]
-        with cgutils.for_range(builder, length) as column:
-            position = builder.add(row, builder.add(column.index, index(1)))
-            weight = builder.load(vector_at(weights.data, position), align=size)
-            values = builder.gep(tile.data, [builder.add(group, builder.mul(column.index, index(GROUP)))])
-            for member, register in enumerate(registers):
-                value = splat(builder, builder.load(builder.gep(values, [index(member)])), vector.count)
-                builder.store(_call(builder, "fmuladd", weight, value, builder.load(register)), register)
-        stride = builder.extract_value(out.shape, 1)
-        for member, register in enumerate(registers):
-            start = builder.mul(builder.add(point, index(member)), stride)
-            target = vector_at(builder.gep(out.data, [start]), block)
-            total = combine(builder, builder.load(register), builder.load(target, align=size))
-            builder.store(total, target, align=size)
+        def next_row(number: Any) -> list[Any]:
+            bias = next_weight()
+            sums = [cgutils.alloca_once_value(builder, bias) for _ in range(GROUP)]
+            with cgutils.for_range(builder, builder.load(builder.gep(lengths.data, [number]))) as column:
+                weight, values = next_weight(), builder.gep(tile.data, [builder.mul(column.index, index(GROUP))])
+                for member, total in enumerate(sums):
+                    value = splat(builder, builder.load(builder.gep(values, [index(member)])), vector.count)
+                    builder.store(_call(builder, "fmuladd", weight, value, builder.load(total)), total)
+            return [builder.load(total) for total in sums]
 
-    return intrinsic(operation)
+        squares = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(GROUP)]
+        n_squared = builder.sub(lengths.nitems, builder.zext(isotropic, index))
+        with cgutils.for_range(builder, n_squared) as row:
+            for z, total in zip(next_row(row.index), squares, strict=True):
+                builder.store(_call(builder, "fmuladd", z, z, builder.load(total)), total)
+        with builder.if_then(isotropic):
+            for z, total in zip(next_row(n_squared), squares, strict=True):
+                left, zero = builder.fsub(z, builder.load(total)), vector(None)
+                builder.store(builder.select(builder.fcmp_ordered(">", left, zero), left, zero), total)
+        for member, total in enumerate(squares):
+            row = builder.gep(out.data, [builder.mul(index(member), builder.extract_value(out.shape, 1))])
+            builder.store(builder.load(total), _vector_at(builder, row, vector, block), align=size)
+
+    return types.void(out, types.intp, weights, types.intp, lengths, types.boolean, tile), generate
 
 
-def _remainder(builder: Any, z: Any, total: Any) -> Any:
-    difference, zero = builder.fsub(z, total), z.type(None)
-    return builder.select(builder.fcmp_ordered(">", difference, zero), difference, zero)
-
-
-set_to_square = _row_operation(lambda builder, z, total: builder.fmul(z, z))
-add_square = _row_operation(lambda builder, z, total: _call(builder, "fmuladd", z, z, total))
-subtract_from_row = _row_operation(_remainder)
+group_distances: Any = intrinsic(_group_distances)
 
 
 def _nearest_in_blocks(
@@ -149,9 +146,7 @@ def _nearest_in_blocks(
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        weights, positions, tile, rows, out = (
-            context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 1, 3, 4, 6)
-        )
+        weights, positions, tile, rows, out = _arrays(context, builder, signature, arguments, 0, 1, 3, 4, 6)
         (first, last), start = cgutils.unpack_tuple(builder, arguments[2]), arguments[5]
         index, stride = start.type, builder.extract_value(tile.shape, 1)
         reals, integers = ir.VectorType(ir.FloatType(), BLOCK), ir.VectorType(ir.IntType(32), BLOCK)
@@ -160,7 +155,7 @@ def _nearest_in_blocks(
         points = [builder.gep(tile.data, [builder.mul(row, stride)]) for row in own]
 
         def vector_at(array: Any, kind: Any, offset: Any) -> Any:
-            return builder.load(builder.gep(builder.bitcast(array.data, kind.as_pointer()), [offset]), align=4)
+            return builder.load(_vector_at(builder, array.data, kind, offset), align=4)
 
         def value_at(point: Any, column: Any) -> Any:
             return splat(builder, builder.load(builder.gep(point, [column])), BLOCK)

@@ -5,15 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ammd.jit import jit
-from ammd.kernel.simd import (
-    GROUP,
-    VECTOR_BYTES,
-    add_square,
-    exp2_negative,
-    set_to_square,
-    smaller,
-    subtract_from_row,
-)
+from ammd.kernel.simd import GROUP, VECTOR_BYTES, exp2_negative, group_distances, smaller
 
 TILE = 48
 FAR = 1e12  # in scaled units; keeps the squares of outliers finite in float32
@@ -27,8 +19,8 @@ class Layout(NamedTuple):
     centre: np.ndarray  # (d,)
     scales: np.ndarray  # (d,)
     weights: np.ndarray  # flat (vector of references, row, 1 + that row's length, lane)
-    lengths: np.ndarray  # of each row of the factors, less its trailing zeros
-    isotropic: bool  # whether a last row follows, linear in u and |u|^2, from which the squares are taken
+    lengths: np.ndarray  # of each row, less its trailing zeros
+    isotropic: bool  # whether the last row is linear in u and |u|^2, and the squares are taken from it
     sharpness: np.ndarray  # (bands, padded R), in base 2
     offsets: np.ndarray  # (bands, padded R), in base 2
     normalised: np.ndarray  # (bands,)
@@ -38,7 +30,7 @@ class Layout(NamedTuple):
 def _tile_distances(
     layout: Layout, points: np.ndarray, rows: np.ndarray, tile: np.ndarray, out: np.ndarray
 ) -> None:
-    weights, width = layout.weights, points.shape[1]
+    weights, lengths, width = layout.weights, layout.lengths, points.shape[1]
     for point in range(len(rows)):
         first, norm = (point - point % GROUP) * (width + 1) + point % GROUP, 0.0
         for column in range(width):
@@ -47,19 +39,11 @@ def _tile_distances(
             tile[np.uint64(first + column * GROUP)] = value
             norm += value * value
         tile[first + width * GROUP] = norm
-    row = 0
+    n_vectors = len(lengths) + lengths.sum()
     for block in range(layout.sharpness.shape[1] * weights.itemsize // VECTOR_BYTES):
-        for index, length in enumerate(layout.lengths):
-            for point in range(0, len(rows), GROUP):
-                if index == 0:
-                    set_to_square(out, point, block, weights, row, length, tile, point * (width + 1))
-                else:
-                    add_square(out, point, block, weights, row, length, tile, point * (width + 1))
-            row += length + 1
-        if layout.isotropic:
-            for point in range(0, len(rows), GROUP):
-                subtract_from_row(out, point, block, weights, row, width + 1, tile, point * (width + 1))
-            row += width + 2
+        for point in range(0, len(rows), GROUP):
+            group = tile[point * (width + 1) :]
+            group_distances(out[point:], block, weights, block * n_vectors, lengths, layout.isotropic, group)
 
 
 @jit

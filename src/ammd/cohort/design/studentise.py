@@ -102,7 +102,7 @@ class Statistic:
         self, contrasts: np.ndarray, weights: np.ndarray, corrections: np.ndarray
     ) -> np.ndarray:
         """For each relabelling, how many times the pooled variance any feature's is taken to be at least."""
-        along = contrasts @ self._gram
+        along = np.tensordot(contrasts, self._gram, 1)
         sandwich = weights @ np.diag(self._gram) + (along * corrections).sum(axis=(1, 2))
         pooled = np.trace(self._gram) - (along * contrasts).sum(axis=(1, 2))
         ratios = sandwich / np.maximum(pooled, 1e-9) * self._residual_freedom
@@ -114,7 +114,7 @@ class Statistic:
 
     def _crowding(self, contrasts: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """For each relabelling, the largest variance of a contrast among the subjects, over the mean."""
-        along = contrasts @ self._gram
+        along = np.tensordot(contrasts, self._gram, 1)
         along -= along @ contrasts.mT @ contrasts / 2
         left, right = contrasts[:, :, first], contrasts[:, :, second]
         fitted = (left * along[:, :, second] + along[:, :, first] * right).sum(axis=1)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ _REFERENCE_BALLS = (0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.03, 0.06, 0.12)
 _CELL_BALLS = (0.02, 0.04, 0.07, 0.12, 0.2, 0.35)
 _MOST_CELL_CENTRES, _CELLS_PER_CENTRE = 256, 25
 _CUT_CELLS, _RADIUS_CELLS, _TREE_CELLS = 30_000, 8000, 4000
-_TILE_WORDS = 16
+_TILE_CENTRES, _TILE_WORDS = 64, 32  # whose distances stay in the cache
 _WORDS_OF_A_TASK = 1_000_000
 _FARTHEST = 1e4  # in standard deviations, so that squares stay finite in single precision
 
@@ -93,7 +94,7 @@ class Candidates:
 
     @cached_property
     def spreads(self) -> np.ndarray:
-        return np.where(np.ptp(self.pool, axis=0) > 0, self.pool.std(axis=0), 1)
+        return np.where(np.ptp(self.pool, axis=0) > 0, self._deviations, 1)
 
     def standardise(self, points: np.ndarray) -> np.ndarray:
         places = points - self.centre
@@ -154,21 +155,23 @@ class Candidates:
         bits = np.empty((self.everything + 1 + len(balls.owners), self.edges[-1]), np.uint64)
         bits[self.everything] = valid = self.first(self.sizes)
         places, centres, limits = self.places, _lifted(balls.centres, first=True), -balls.squares
+        firsts = np.arange(0, len(centres) + _TILE_CENTRES, _TILE_CENTRES)
+        tiles = list(zip(firsts, starmap(slice, pairwise(balls.owners.searchsorted(firsts))), strict=False))
 
-        def fill_sample(sample: int) -> None:
-            start, stop = self.edges[sample : sample + 2]
+        def fill_sides(sample: int) -> None:
+            words = slice(*self.edges[sample : sample + 2])
             above = bits_above(self.cells[sample], grid.columns, grid.cuts)
-            bits[:n_cuts, start:stop], bits[n_cuts : 2 * n_cuts, start:stop] = (
-                above,
-                ~above & valid[start:stop],
-            )
-            for word in range(start, stop, _TILE_WORDS):
-                words = slice(word, min(word + _TILE_WORDS, stop))
-                closeness = centres @ _lifted(places[64 * words.start : 64 * words.stop], first=False).T
-                fill_bits(closeness, balls.owners, limits, bits[2 * n_cuts + 1 :, words])
-            bits[2 * n_cuts + 1 :, stop - 1] &= valid[stop - 1]
+            bits[:n_cuts, words], bits[n_cuts : 2 * n_cuts, words] = above, ~above & valid[words]
 
-        thread_map(fill_sample, range(len(self.cells)))
+        def fill_balls(start: int) -> None:
+            words, of_balls = slice(start, start + _TILE_WORDS), bits[self.everything + 1 :]
+            cells = _lifted(places[64 * words.start : 64 * words.stop], first=False)
+            for first, own in tiles:
+                closeness = centres[first : first + _TILE_CENTRES] @ cells.T
+                fill_bits(closeness, balls.owners[own] - first, limits[own], valid[words], of_balls[own, words])
+
+        thread_map(fill_sides, range(len(self.cells)))
+        thread_map(fill_balls, range(0, self.edges[-1], _TILE_WORDS))
         return bits
 
     def gates(self, rows: Sequence[Sequence[int]] | np.ndarray) -> np.ndarray:
@@ -237,14 +240,18 @@ class Candidates:
         return (slice(start, start + step) for start in range(0, max(count, 1), step))
 
     @cached_property
+    def _deviations(self) -> np.ndarray:
+        return self.pool.std(axis=0)
+
+    @cached_property
     def _covariance(self) -> np.ndarray:
         return np.diag(np.square(self.spreads))
 
     @cached_property
     def _cuts(self) -> tuple[GateGrid, np.ndarray]:
-        widest = set(np.argsort(-self.pool.std(axis=0), kind="stable")[:MOST_PAIRED].tolist())
+        widest = set(np.argsort(-self._deviations, kind="stable")[:MOST_PAIRED].tolist())
         rows: list[tuple[float, ...]] = []
-        for column, ordered in enumerate(np.sort(self.pool.T)):
+        for column, ordered in enumerate(thread_map(np.sort, self.pool.T)):
             paired = column in widest
             # Of cuts that part the same cells, a later one replaces an earlier one.
             kinds = [

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from ammd.parallel import thread_map
 
 _SHIFTS = 3000  # how many are tested for one contrast
 _SCREENED_CELLS = 32_000
+_SETS_OF_A_TASK = 48
 _FEWEST_POPULATIONS = 12
 _FEWEST_CELLS = 4  # in a sample, on average
 _POSITIVE_SHARE = 0.28  # of the cells, that count as high in a marker with no valley
@@ -134,7 +135,11 @@ def _populations(candidates: Candidates, defining: np.ndarray, matched: np.ndarr
 
 def _levels(candidates: Candidates, design: Design, members: np.ndarray) -> Levels:
     counts = candidates.count_members(members).astype(np.float32)
-    sums, squares = sum_sets(members, candidates.places, candidates.edges)
+    parts = thread_map(
+        partial(sum_sets, values=candidates.places, edges=candidates.edges),
+        np.array_split(members, 1 + len(members) // _SETS_OF_A_TASK),
+    )
+    sums, squares = (np.concatenate(own, axis=-2) for own in zip(*parts, strict=True))
     totals = np.maximum(counts.sum(axis=0), 1)[:, None]
     means, shares = sums.sum(axis=0) / totals, totals / design.cells_used.sum()
     variances = np.maximum(squares / totals - np.square(means), _LEAST_VARIANCE)

@@ -70,7 +70,8 @@ class _Subjects:
 
     def residuals(self, values: np.ndarray) -> np.ndarray:
         basis = self.basis.astype(values.dtype)
-        return values - basis @ (basis.T @ values)
+        fitted = np.dot(basis, basis.T @ values)  # with one column, `@` would not use BLAS
+        return np.subtract(values, fitted, out=fitted)
 
     def held_out(self, residuals: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
         """A fit's residuals, each without its own subject. `factors @ factors.T` is the cells' leverage."""

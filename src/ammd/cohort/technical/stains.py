@@ -81,8 +81,9 @@ def find_marker_faults(
 def _correlations(cells: np.ndarray) -> np.ndarray:
     """With 0 on the diagonal."""
     centred = cells - cells.mean(axis=0)
-    centred /= np.maximum(np.linalg.norm(centred, axis=0), 1e-9)
-    return centred.T @ centred * (1 - np.eye(cells.shape[1]))
+    products = centred.T @ centred
+    lengths = np.maximum(np.sqrt(np.diagonal(products)), 1e-9)
+    return products / np.outer(lengths, lengths) * (1 - np.eye(len(lengths)))
 
 
 def _stands_out(values: np.ndarray) -> np.ndarray:

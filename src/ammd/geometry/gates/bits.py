@@ -57,11 +57,12 @@ def bits_above(points: np.ndarray, columns: np.ndarray, cuts: np.ndarray) -> np.
 
 
 @jit
-def fill_bits(values: np.ndarray, rows: np.ndarray, cuts: np.ndarray, bits: np.ndarray) -> None:
-    """Like `bits_above`, for C-ordered values with a column for each of a multiple of 64 points."""
+def fill_bits(values: np.ndarray, rows: np.ndarray, cuts: np.ndarray, among: np.ndarray, bits: np.ndarray) -> None:
+    """Like `bits_above`, of the points `among`, for C-ordered values with a column for each of their bits."""
     for index in range(len(cuts)):
-        for word in range(values.shape[1] // 64):
-            bits[index, word] = _at_least(values, rows[index] * values.shape[1] + 64 * word, cuts[index])
+        for word in range(len(among)):
+            offset = rows[index] * values.shape[1] + 64 * word
+            bits[index, word] = _at_least(values, offset, cuts[index]) & among[word]
 
 
 @jit

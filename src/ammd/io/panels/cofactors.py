@@ -82,10 +82,11 @@ def _transformed_top(markers: np.ndarray, source: Source) -> float:
     tops = np.abs(markers).max(axis=0)
     if (tops <= _ARCSINH_TOP).mean() > 0.75 and (markers % 1).any() and not _amplified(source):
         return _ARCSINH_TOP
+    if isinstance(source, FcsSource) or not _RAW_TOP < tops.max() <= _DISPLAY_TOP:
+        return 0
     # Raw markers span decades. On a plot's axis, even the unstained cells lie well above zero.
     dim, bright = np.quantile(markers, [0.25, 0.99], axis=0)
-    on_axes = _RAW_TOP < tops.max() <= _DISPLAY_TOP and (bright < 10 * dim).mean() > 0.5
-    return _DISPLAY_TOP if on_axes and not isinstance(source, FcsSource) else 0
+    return _DISPLAY_TOP if (bright < 10 * dim).mean() > 0.5 else 0
 
 
 def _require_one_scale(samples: Sequence[np.ndarray], sources: Sequence[Source]) -> None:
