@@ -23,6 +23,8 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def readable(points: np.ndarray) -> np.ndarray:
     """A read-only C array of float32 or float64, so that a loop is compiled for no other type."""
-    view = np.require(points, np.float32 if points.dtype == np.float32 else np.float64, ["C", "A", "E"]).view()
+    view = np.require(
+        points, np.float32 if points.dtype == np.float32 else np.float64, ["C", "A", "E"]
+    ).view()
     view.flags.writeable = False
     return view

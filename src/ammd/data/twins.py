@@ -39,7 +39,9 @@ def _sketch(cloud: Cloud) -> _Sketch:
         bits &= -1 << 13
     hashes = np.sort(row_hashes(bits.view(np.float32)))
     distinct = hashes[np.append(True, hashes[1:] != hashes[:-1])]  # several times as fast as np.unique
-    return _Sketch(distinct[:_KEPT_HASHES], int(hashes.sum()), len(distinct) >= _NEARLY_ALL * len(hashes))
+    return _Sketch(
+        distinct[:_KEPT_HASHES].copy(), int(hashes.sum()), len(distinct) >= _NEARLY_ALL * len(hashes)
+    )
 
 
 def find_twins(clouds: Sequence[Cloud]) -> list[tuple[int, int]]:
@@ -51,7 +53,7 @@ def find_twins(clouds: Sequence[Cloud]) -> list[tuple[int, int]]:
     shared = Counter(
         pair
         for indices in holders.values()
-        if len(indices) <= _MOST_COPIES
+        if 1 < len(indices) <= _MOST_COPIES
         for pair in combinations(indices, 2)
     )
 

@@ -42,10 +42,13 @@ def _squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _nearest(squares: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's nearest columns, and weights for them that fall with distance and sum to 1."""
-    columns = np.argpartition(squares, count, axis=1)[:, :count]
-    gaps = np.take_along_axis(squares, columns, axis=1)
-    gaps -= gaps.min(axis=1, keepdims=True)
+    """Each row's nearest columns in order, and weights for them that fall with distance and sum to 1."""
+    rows, columns = np.arange(len(squares)), np.empty((len(squares), count), np.intp)
+    gaps, left = np.empty(columns.shape, squares.dtype), squares.copy()
+    for rank in range(count):  # for so few, several times as fast as np.argpartition
+        columns[:, rank] = nearest = left.argmin(axis=1)
+        gaps[:, rank], left[rows, nearest] = left[rows, nearest], np.inf
+    gaps -= gaps[:, [0]]
     weights = np.exp(-gaps / (gaps.mean(axis=1, keepdims=True) + 1e-20))
     return columns, weights / weights.sum(axis=1, keepdims=True)
 
@@ -76,7 +79,7 @@ def _among_centres(
     points: np.ndarray, centres: np.ndarray, places: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     anchors, weights = _nearest(_squared_distances(points, centres), _ANCHORS)
-    home = anchors[np.arange(len(points)), weights.argmax(axis=1)]
+    home = anchors[:, 0]
     on_map = _squared_distances(places, places)
     spacing = np.median(np.partition(on_map, 2, axis=1)[:, 2]) + 1e-12
     # A centre that lies far off on the map must not draw the cell into the empty space between.

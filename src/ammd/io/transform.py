@@ -13,6 +13,7 @@ from ammd.io.source import columns_of
 
 # Single precision errs by 1e-7 of the brightest channel times this, which no arcsinh can show.
 _MOST_GAIN_IN_SINGLE = 16
+_LONG_ROW = 2048
 
 # NumPy vectorises arcsinh only with AVX-512. Elsewhere it is 20 times slower, while its logarithm is not.
 _VECTORISED = any(
@@ -48,7 +49,7 @@ class Transform:
         if self.weights is not None:
             result = (values @ self.weights).astype(values.dtype, copy=False)
         elif self.curved.any():
-            result = np.divide(columns_of(values, self.columns), self.divisors.astype(values.dtype), order="C")
+            result = _divided(columns_of(values, self.columns), self.divisors.astype(values.dtype))
         else:
             result = np.require(columns_of(values, self.columns), requirements=["C", "W"])
         if self.curved.any():
@@ -58,6 +59,19 @@ class Transform:
         for column, scale in self.scales.items():
             result[:, column] *= scale
         return result
+
+
+def _divided(values: np.ndarray, divisors: np.ndarray) -> np.ndarray:
+    """NumPy starts its loop afresh for each row, so narrow rows are laid end to end."""
+    result, n_joined = np.empty(values.shape, values.dtype), max(1, _LONG_ROW // len(divisors))
+    whole, length = len(values) // n_joined * n_joined, n_joined * len(divisors)
+    np.divide(
+        values[:whole].reshape(-1, length),
+        np.tile(divisors, n_joined),
+        out=result[:whole].reshape(-1, length),
+    )
+    np.divide(values[whole:], divisors, out=result[whole:])
+    return result
 
 
 def _arcsinh(values: np.ndarray) -> None:

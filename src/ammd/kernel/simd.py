@@ -96,7 +96,11 @@ def _group_distances(
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         out, weights, lengths, tile = _arrays(context, builder, signature, arguments, 0, 2, 4, 6)
-        block, position, isotropic = arguments[1], cgutils.alloca_once_value(builder, arguments[3]), arguments[5]
+        block, position, isotropic = (
+            arguments[1],
+            cgutils.alloca_once_value(builder, arguments[3]),
+            arguments[5],
+        )
         real, index = context.get_value_type(signature.args[0].dtype), block.type
         size = context.get_abi_sizeof(real)
         vector = ir.VectorType(real, VECTOR_BYTES // size)
@@ -110,7 +114,10 @@ def _group_distances(
             bias = next_weight()
             sums = [cgutils.alloca_once_value(builder, bias) for _ in range(GROUP)]
             with cgutils.for_range(builder, builder.load(builder.gep(lengths.data, [number]))) as column:
-                weight, values = next_weight(), builder.gep(tile.data, [builder.mul(column.index, index(GROUP))])
+                weight, values = (
+                    next_weight(),
+                    builder.gep(tile.data, [builder.mul(column.index, index(GROUP))]),
+                )
                 for member, total in enumerate(sums):
                     value = splat(builder, builder.load(builder.gep(values, [index(member)])), vector.count)
                     builder.store(_call(builder, "fmuladd", weight, value, builder.load(total)), total)
@@ -169,7 +176,9 @@ def _nearest_in_blocks(
         with cgutils.for_range(builder, last, start=first) as block:
             row = builder.mul(block.index, stride)
             lengths = vector_at(weights, reals, builder.add(row, width))
-            sums = [cgutils.alloca_once_value(builder, builder.fadd(lengths, value_at(p, width))) for p in points]
+            sums = [
+                cgutils.alloca_once_value(builder, builder.fadd(lengths, value_at(p, width))) for p in points
+            ]
             with cgutils.for_range(builder, width) as column:
                 weight = vector_at(weights, reals, builder.add(row, column.index))
                 for point, total in zip(points, sums, strict=True):
@@ -184,7 +193,9 @@ def _nearest_in_blocks(
                 best = least_of_halves(best)
             builder.store(builder.extract_element(best, index(0)), builder.gep(out.data, [row]))
 
-    return types.void(weights, positions, types.UniTuple(types.intp, 2), tile, rows, types.intp, out), generate
+    return types.void(
+        weights, positions, types.UniTuple(types.intp, 2), tile, rows, types.intp, out
+    ), generate
 
 
 nearest_in_blocks: Any = intrinsic(_nearest_in_blocks)

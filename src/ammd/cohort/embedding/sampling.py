@@ -178,7 +178,12 @@ def _chosen(held: _Held) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray
     units = held.units[slots]
     evaluated = np.bincount(units, minlength=2 * len(held.missing))
     positions = np.cumsum(evaluated > 0) - 1
-    return held.cells.take(slots, axis=0), positions[units], np.flatnonzero(evaluated), evaluated.reshape(-1, 2)
+    return (
+        held.cells.take(slots, axis=0),
+        positions[units],
+        np.flatnonzero(evaluated),
+        evaluated.reshape(-1, 2),
+    )
 
 
 @jit

@@ -168,7 +168,9 @@ class Candidates:
             cells = _lifted(places[64 * words.start : 64 * words.stop], first=False)
             for first, own in tiles:
                 closeness = centres[first : first + _TILE_CENTRES] @ cells.T
-                fill_bits(closeness, balls.owners[own] - first, limits[own], valid[words], of_balls[own, words])
+                fill_bits(
+                    closeness, balls.owners[own] - first, limits[own], valid[words], of_balls[own, words]
+                )
 
         thread_map(fill_sides, range(len(self.cells)))
         thread_map(fill_balls, range(0, self.edges[-1], _TILE_WORDS))

@@ -66,7 +66,9 @@ class Finder:
         self.cells, self.critical = search.cells, search.gate_maxima.critical
         counts, totals = self.tested.counts, search.design.cells_used[:, None]
         self._rising = search.weights @ angles(counts, totals) > 0
-        self._promise = np.maximum(search.statistics, self.tested.model.ranking(counts, totals, search.observed))
+        self._promise = np.maximum(
+            search.statistics, self.tested.model.ranking(counts, totals, search.observed)
+        )
 
     @cached_property
     def regions(self) -> list[Region]:
@@ -147,9 +149,10 @@ class Finder:
             return None
         promise = self._promise
         rows = np.flatnonzero((self._rising == up) & (promise > (_VOTING * critical if significant else 0)))
-        rows = rows[borders.mostly_new(judge, self.tested.gates[rows])]
-        if not significant:
-            rows = rows[np.argsort(-promise[rows], kind="stable")[:_LEAD_GATES]]
+        if significant:
+            rows = rows[borders.mostly_new(judge, self.tested.gates[rows])]
+        else:
+            rows = self._first_new(judge, rows[np.argsort(-promise[rows], kind="stable")])
         if not len(rows):
             return None
         gates, statistics = self.tested.gates[rows], self.search.statistics[rows]
@@ -177,6 +180,14 @@ class Finder:
         elif statistic <= critical:
             statistic = statistics[around].max()
         return _Start(judge, up, gates, scores, chosen, alike, touching, float(statistic), support)
+
+    def _first_new(self, judge: Judge, rows: np.ndarray) -> np.ndarray:
+        """The first of these tested gates that are mostly new. The rest need not be counted."""
+        new = rows[:0]
+        while len(rows) and (missing := _LEAD_GATES - len(new)) > 0:
+            batch, rows = np.split(rows, [missing + _LEAD_GATES // 10])
+            new = np.append(new, batch[borders.mostly_new(judge, self.tested.gates[batch])])
+        return new[:_LEAD_GATES]
 
     def _overlaps(self, gates: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Which gates hold much the same cells as another, which lie around it, and which touch it at all."""

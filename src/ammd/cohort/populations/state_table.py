@@ -125,7 +125,8 @@ def _moves_cells(search: Search, members: np.ndarray) -> np.ndarray:
 
     def sides(above: np.ndarray, below: np.ndarray) -> np.ndarray:
         """Each sample's cells above the cut of every marker, and then below it."""
-        return np.array([np.r_[above[a:b].sum(axis=0), below[a:b].sum(axis=0)] for a, b in pairwise(edges)])
+        both = np.hstack([above, below])
+        return np.array([both[start:stop].sum(axis=0) for start, stop in pairwise(edges)])
 
     def strengths(cuts: np.ndarray) -> np.ndarray:
         """Of the side that changes less and of the other; 0 unless they go opposite ways."""

@@ -57,7 +57,9 @@ def bits_above(points: np.ndarray, columns: np.ndarray, cuts: np.ndarray) -> np.
 
 
 @jit
-def fill_bits(values: np.ndarray, rows: np.ndarray, cuts: np.ndarray, among: np.ndarray, bits: np.ndarray) -> None:
+def fill_bits(
+    values: np.ndarray, rows: np.ndarray, cuts: np.ndarray, among: np.ndarray, bits: np.ndarray
+) -> None:
     """Like `bits_above`, of the points `among`, for C-ordered values with a column for each of their bits."""
     for index in range(len(cuts)):
         for word in range(len(among)):
