@@ -23,11 +23,13 @@ from ammd.errors import InputError
 from ammd.io.names import Channel
 
 if TYPE_CHECKING:
+    from io import BufferedReader
+
     import pandas as pd
     from numpy.typing import DTypeLike
 
 MAX_CHANNELS = 100_000
-_WINDOW_BYTES, _SPOOL_BYTES = 16 << 20, 512 << 20
+_COPIED_BYTES, _WINDOW_BYTES, _SPOOL_BYTES = 2 << 20, 16 << 20, 512 << 20
 
 Rows = slice | np.ndarray  # a slice within the source, or row numbers in rising order
 
@@ -157,14 +159,19 @@ class Records:
     def read(self, rows: Rows) -> np.ndarray:
         self.stamp.check()
         with self.path.open("rb") as file:
-            if not isinstance(rows, slice):
-                return _mapped(file, self.offset, self.dtype, self.width, rows)
-            # Where every row is wanted, a copy costs less than a map, and it is aligned.
-            block = np.empty((rows.stop - rows.start, self.width), self.dtype)
-            file.seek(self.offset + int(rows.start) * self.width * self.dtype.itemsize)
-            if file.readinto(block) < block.nbytes:
-                raise InputError(f"{self.path} ends before its last row.")
-            return block
+            if isinstance(rows, slice):
+                return self._copied(file, int(rows.start), int(rows.stop))
+            if (rows[-1] - rows[0]) * self.width * self.dtype.itemsize < _COPIED_BYTES:
+                return self._copied(file, int(rows[0]), int(rows[-1]) + 1).take(rows - rows[0], axis=0)
+            return _mapped(file, self.offset, self.dtype, self.width, rows)
+
+    def _copied(self, file: BufferedReader, start: int, stop: int) -> np.ndarray:
+        """A copy costs less than a map of which every page is read, and it is aligned."""
+        block = np.empty((stop - start, self.width), self.dtype)
+        file.seek(self.offset + start * self.width * self.dtype.itemsize)
+        if file.readinto(block.data) < block.nbytes:
+            raise InputError(f"{self.path} ends before its last row.")
+        return block
 
 
 def _mapped(file: IO[bytes], offset: int, dtype: np.dtype, width: int, rows: Rows) -> np.ndarray:

@@ -118,7 +118,9 @@ class StratifiedSample:
         _admit(self.held, readable(cells), ranks, units)
 
     def result(self) -> Estimate:
-        cells, positions, units, evaluated = _chosen(self.held)
+        """To be asked for once, after the last chunk."""
+        cells, positions, evaluated = _chosen(self.held)
+        units, evaluated = np.flatnonzero(evaluated), evaluated.reshape(-1, 2)
         sums = self.unit_sums(self.kernel, cells, positions, len(units), squares=True)
         return Estimate(*_weigh_strata(np.ascontiguousarray(sums), units, evaluated, self.counts))
 
@@ -167,23 +169,24 @@ def _admit(held: _Held, cells: np.ndarray, ranks: np.ndarray, units: np.ndarray)
             slot_cells[slot, column] = cells[row, column]
 
 
-def _chosen(held: _Held) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The first cells, and the next in each stratum until it has its quota.
+@jit
+def _chosen(held: _Held) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The first cells, and the next in each stratum until it has its quota, moved up to the first slots.
 
-    With them come each one's position among the units that occur, those units, and their numbers of cells.
+    With them come each one's position among the units that occur, and each unit's number of cells.
     """
-    later = held.later_slots[np.arange(held.later_slots.shape[1]) < held.missing[:, None]]
-    slots = np.append(np.arange(len(held.units) - held.later_slots.size), later)
-    slots = slots[held.units[slots] >= 0]
-    units = held.units[slots]
-    evaluated = np.bincount(units, minlength=2 * len(held.missing))
-    positions = np.cumsum(evaluated > 0) - 1
-    return (
-        held.cells.take(slots, axis=0),
-        positions[units],
-        np.flatnonzero(evaluated),
-        evaluated.reshape(-1, 2),
-    )
+    cells, units, missing, _, later_slots = held
+    for stratum, slots in enumerate(later_slots):
+        for slot in slots[max(missing[stratum], 0) :]:
+            units[slot] = -1
+    evaluated, count = np.zeros(2 * len(missing), np.int64), 0
+    for slot, unit in enumerate(units):
+        if unit >= 0:
+            for column in range(cells.shape[1] if count < slot else 0):
+                cells[count, column] = cells[slot, column]
+            units[count], count = unit, count + 1
+            evaluated[unit] += 1
+    return cells[:count], (np.cumsum(evaluated > 0) - 1)[units[:count]], evaluated
 
 
 @jit

@@ -133,10 +133,12 @@ def screen_gates(candidates: Candidates, design: Design) -> TestedGates:
     quadrants = np.vstack(sides)
     quadrants = quadrants[_spread_over_slices(candidates, quadrants, np.concatenate(scores), part * _BOXES)]
     # Nearly all balls are tested, since a rare population adds little to the variance among many samples.
-    balls = balls[np.argsort(-dispersion(ball_counts), kind="stable")[: int(part * _BALLS)]]
-    gates = np.vstack([always, candidates.gates(quadrants), balls])
-    counts = candidates.count(gates, matched)
-    return TestedGates(gates, len(gates) - len(balls), model, model.statistic(counts, totals), counts)
+    kept = np.argsort(-dispersion(ball_counts), kind="stable")[: int(part * _BALLS)]
+    boxes = np.vstack([always, candidates.gates(quadrants)])
+    counts = np.hstack([candidates.count(boxes, matched), ball_counts[:, kept]])
+    return TestedGates(
+        np.vstack([boxes, balls[kept]]), len(boxes), model, model.statistic(counts, totals), counts
+    )
 
 
 def _quadrants(

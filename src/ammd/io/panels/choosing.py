@@ -22,7 +22,6 @@ from ammd.io.panels.cofactors import choose_transforms
 from ammd.io.panels.file import read_panel
 from ammd.io.panels.panel import Entry, Panel
 from ammd.io.source import Source, evenly_spaced
-from ammd.parallel import thread_map
 
 # What is permuted later gets an equal say: samples in a cohort, rows in a test. One file alone has none.
 Weighting = Literal["samples", "rows", "keywords"]
@@ -173,14 +172,12 @@ def _with_values(panel: Panel, sources: Sequence[Source], weighting: Weighting, 
     unusable = {name for source in sources for name in (*source.faults, *source.levels)}
     watched = [n for n in panel.monitors if n not in unusable and all(n in file.found for file in files)]
     read = [entry for entry in panel.entries if entry.use or entry.name in watched]
-    total = sum(source.n_events for source in sources)
-
-    def sample_of(file: Events) -> np.ndarray:
+    total, samples = sum(source.n_events for source in sources), []
+    for file in files:
         n_events, equal_share = file.source.n_events, max(_FEWEST_PER_FILE, _POOL // len(files))
         count = equal_share if weighting == "samples" else -(-_POOL * n_events // total)
-        return file.peek(evenly_spaced(n_events, count), [file.found[e.name] for e in read])
+        samples.append(file.peek(evenly_spaced(n_events, count), [file.found[e.name] for e in read]))
 
-    samples = thread_map(sample_of, files)
     judged = _judged(read, files, samples, unsettled)
     chosen, notes = choose_transforms(judged, samples, files, by_keywords=weighting == "keywords")
     # Scripts that compensate, transform and save a file leave its matrix among the keywords.
