@@ -9,6 +9,7 @@ from ammd.cohort.embedding.kernel import fit_cohort_kernel, pool_cells
 from ammd.cohort.embedding.means import embed_clouds
 from ammd.data.clouds import as_clouds
 from ammd.data.shuffle import Shuffle
+from ammd.geometry.nearest import nearest_references
 from ammd.kernel import compiled, dense
 
 
@@ -71,7 +72,7 @@ def test_the_matched_means_are_those_of_a_cloud_with_no_other_cells(
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_each_cell_is_counted_at_its_nearest_reference(kernel, cells, dtype):
     squares = np.square((cells[:, None] - kernel.references) * kernel.scales).sum(axis=2)
-    found, least = compiled.nearest_references(kernel, cells.astype(dtype))
+    found, least = nearest_references(kernel, cells.astype(dtype))
     np.testing.assert_allclose(least, squares.min(axis=1), rtol=1e-3, atol=1e-3)
     np.testing.assert_allclose(
         squares[np.arange(len(cells)), found], squares.min(axis=1), rtol=1e-3, atol=1e-4

@@ -22,7 +22,7 @@ _TILE_VALUES = 1 << 16  # stay in the cache, and give each hub enough points to 
 
 
 class _Lists(NamedTuple):
-    """Lists of centres, each filled up to whole blocks: all references, then any hubs, then their shortlists."""
+    """Lists of centres in whole blocks: all the references, then any hubs, and then their shortlists."""
 
     centre: np.ndarray  # (d,)
     scales: np.ndarray  # (d,)

@@ -151,7 +151,8 @@ def _admit(held: _Held, cells: np.ndarray, ranks: np.ndarray, units: np.ndarray)
     slot_cells, slot_units, missing, later_ranks, later_slots = held
     n_first = len(slot_units) - later_slots.size
     for row, rank in enumerate(ranks):
-        missing[units[row] // 2] -= rank < n_first
+        if rank < n_first:
+            missing[units[row] // 2] -= 1
     for row, rank in enumerate(ranks):
         stratum, slot = units[row] // 2, rank
         if rank >= n_first:

@@ -124,7 +124,7 @@ class GateSet:
         return Rules(
             used,
             owners.astype(np.intp),
-            used.searchsorted(columns),
+            np.searchsorted(used, columns),
             lows,
             highs,
             np.array(list(balls), np.intp),
