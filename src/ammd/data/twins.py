@@ -78,8 +78,12 @@ def refuse_twins(clouds: Sequence[Cloud], twins: Sequence[tuple[int, int]], subj
 
 def summaries(clouds: Sequence[Cloud]) -> np.ndarray:
     """A row for each cloud: the mean and spread of each column, in its first chunk."""
-    heads = (next(cloud.chunks())[:, :_MOST_COLUMNS].astype(np.float64) for cloud in clouds)
-    return np.array([np.concatenate([head.mean(axis=0), head.std(axis=0)]) for head in heads])
+
+    def summary(cloud: Cloud) -> np.ndarray:
+        columns = next(cloud.chunks())[:, :_MOST_COLUMNS].T.astype(np.float64, order="C")
+        return np.concatenate([columns.mean(axis=1), columns.std(axis=1)])
+
+    return np.array(thread_map(summary, clouds))
 
 
 def are_alike(features: np.ndarray, sets: np.ndarray, groups: np.ndarray) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -17,6 +17,7 @@ from ammd.parallel import single_threaded_blas, thread_count, thread_map
 
 _ROWS_PER_SUM = 480  # partial sums cover fixed rows, so that threads cannot reorder the additions
 _WORK_PER_THREAD = 2e7  # multiplications below which waking a thread costs more than it saves
+_HELD_VALUES = 1 << 19  # affinities that a thread holds at a time
 _SINGLE_PRECISION_REACH = 150  # in kernel widths from the centre; float32 errors stay under 1e-4 up to here
 _SINGLE_PRECISION_FLOOR = 1e-20
 
@@ -121,14 +122,15 @@ def affinities(kernel: Kernel, points: np.ndarray) -> np.ndarray:
 
 def weighted_affinities(kernel: Kernel, cloud: Cloud, weights: np.ndarray) -> np.ndarray:
     """Each row's affinities times `weights`, of shape (bands, R, ...), summed: a witness, for one."""
-    step = max(1, (1 << 19) // (len(kernel) * len(kernel.bands)))
-    return np.concatenate(
-        [
-            np.tensordot(affinities(kernel, chunk[start : start + step]), weights, axes=2)
-            for chunk in cloud.chunks()
-            for start in range(0, len(chunk), step)
-        ]
-    )
+    step = max(1, _HELD_VALUES // (len(kernel) * len(kernel.bands)))
+    _layout(kernel, double=False)  # so that threads find it ready
+
+    def of_part(points: np.ndarray) -> np.ndarray:
+        return np.tensordot(affinities(kernel, points), weights, axes=2)
+
+    parts = (thread_map(of_part, np.split(chunk, range(step, len(chunk), step))) for chunk in cloud.chunks())
+    with single_threaded_blas():
+        return np.concatenate(list(chain.from_iterable(parts)))
 
 
 def squared_distances(kernel: Kernel, points: np.ndarray) -> np.ndarray:

@@ -31,7 +31,8 @@ class MarkerHistograms(NamedTuple):
 def even_edges(cells: Sequence[np.ndarray], n_bins: int = SHOWN_BINS, margin: float = 0.0) -> np.ndarray:
     """Bins over nearly all of each marker's values, and over `margin` times that range on either side."""
     pooled = np.concatenate([points[: _RANGE_CELLS // len(cells) + 1] for points in cells])
-    low, high = np.quantile(pooled, [_OUTSIDE, 1 - _OUTSIDE], axis=0)
+    # A full sort is vectorised, and leaves np.quantile's partitions nothing to do.
+    low, high = np.quantile(np.sort(pooled.T.copy()), [_OUTSIDE, 1 - _OUTSIDE], axis=1)
     span = np.where(high > low, high - low, 1)
     return np.linspace(low - margin * span, low + (1 + margin) * span, n_bins + 1, axis=1)
 

@@ -40,7 +40,7 @@ class Vote(NamedTuple):
     weights: np.ndarray
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        return self.gates.contains(points) @ self.weights
+        return self.weights @ self.gates.contains(points).T.astype(self.weights.dtype)
 
 
 class Fade(NamedTuple):

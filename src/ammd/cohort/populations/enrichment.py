@@ -11,6 +11,7 @@ from ammd.cohort.populations.borders import Fade, Vote
 from ammd.cohort.populations.findings import Region
 from ammd.cohort.populations.search import Search
 from ammd.geometry.gates.bits import unpack
+from ammd.parallel import thread_map
 
 _STEEPNESS = 10  # of the shrinkage: a half is kept at the level of significance, and a tenth at 0.8 of it
 _RIDGE = 1e-3
@@ -54,15 +55,17 @@ class Enrichment(NamedTuple):
         return cls(soft, coefficients, float(-coefficients @ pooled), case_share, len(rows) ** -0.5)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
+        tiles = np.array_split(points, 1 + len(points) // _TILE)
+        return np.concatenate(thread_map(self._of_tile, tiles))
+
+    def _of_tile(self, points: np.ndarray) -> np.ndarray:
         excess = np.full(len(points), self.offset)
-        for start in range(0, len(points), _TILE):
-            tile = np.asfortranarray(points[start : start + _TILE])  # thresholds read one column at a time
-            for coefficient, region in zip(self.coefficients, self.regions, strict=True):
-                excess[start : start + _TILE] += coefficient * region(tile)
+        for coefficient, region in zip(self.coefficients, self.regions, strict=True):
+            excess += coefficient * region(points)
         case, rest = 1 + (1 - self.case_share) * excess, 1 - self.case_share * excess
         return np.log2(self._positive(case) / self._positive(rest))
 
     def _positive(self, ratios: np.ndarray) -> np.ndarray:
         """Nearly the ratio itself where that is well above `least`, and rising with it everywhere."""
         bend = 8 * self.least
-        return (ratios + np.hypot(ratios, bend)) / 2 + self.least
+        return (ratios + np.sqrt(np.square(ratios) + bend**2)) / 2 + self.least

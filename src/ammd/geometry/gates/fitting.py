@@ -35,14 +35,14 @@ def fit_ball(places: np.ndarray, signal: np.ndarray, centre: np.ndarray, count: 
         max(farthest, np.linalg.norm(centre)),
     )
     n_near = min(len(places), _NEAR * count + 500)
-    near = np.sort(np.argpartition(lengths - 2 * places @ centre, n_near - 1)[:n_near])
+    near = np.sort(np.argpartition(lengths - places @ (2 * centre), n_near - 1)[:n_near])
     stride = -(-n_near // _MOST_POINTS)
     total, size, near = len(places) / stride, count / stride, near[::stride]
     places, signal, lengths = places[near], signal[near], lengths[near]
     penalty = np.diag([_RIDGE] * places.shape[1] + [1e-6])
 
     def border(centre: np.ndarray, size: float) -> tuple[np.ndarray, float, float]:
-        squares = lengths - 2 * places @ centre + centre @ centre
+        squares = lengths - places @ (2 * centre) + centre @ centre
         ranks = np.minimum([size, _SHELL * size], 0.9 * (len(squares) - 1)).astype(int)
         square, shell = np.partition(squares, ranks)[ranks]
         return squares, square, max(shell - square, 0.05 * square, 1e-3) / _WIDTHS
@@ -61,7 +61,8 @@ def fit_ball(places: np.ndarray, signal: np.ndarray, centre: np.ndarray, count: 
         slopes *= ((level - outside) * inside * (1 - inside) / width)[:, None]
         weighted = slopes.T / np.maximum(1 - np.square(fitted), 0.2)  # as for a signal of -1 and 1
         move = np.linalg.solve(weighted @ slopes + penalty, weighted @ (signal[rows] - fitted))
-        held = np.count_nonzero(squares - 2 * (places - centre) @ move[:-1] < square + move[-1])
+        shift = (2 * move[:-1]).astype(places.dtype)
+        held = np.count_nonzero(squares - places @ shift + centre @ shift < square + move[-1])
         centre = np.clip(centre + move[:-1], lows, highs)
         centre = (centre * min(1, farthest / (np.linalg.norm(centre) + 1e-9))).astype(places.dtype)
         size = float(np.clip(held, size / _MOST_GROWTH, size * _MOST_GROWTH))

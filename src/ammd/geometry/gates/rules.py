@@ -124,7 +124,7 @@ class GateSet:
         return Rules(
             used,
             owners.astype(np.intp),
-            np.searchsorted(used, columns),
+            np.asarray(used.searchsorted(columns)),
             lows,
             highs,
             np.array(list(balls), np.intp),
