@@ -1,5 +1,6 @@
 """What sampling a large cloud loses, against the kernel at every cell, on real cells."""
 
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
@@ -11,6 +12,7 @@ from ammd.cohort.embedding.means import embed_clouds
 from ammd.cohort.embedding.sampling import Sampling
 from ammd.data.clouds import as_clouds
 from ammd.data.shuffle import Shuffle
+from ammd.geometry.nearest import nearest_references
 from benchmarks import harness
 from benchmarks.speed.cohorts import groups, real_cells, resampled
 
@@ -25,6 +27,9 @@ def speed_error(quick):
         exact = embed_clouds(kernel, clouds)[0]
         for n_clouds in 20, 500:
             sampling = Sampling.fit(kernel, pool.points[:6000], n_clouds)
+            nearest, listed = (
+                nearest_references(kernel, cells, reach)[0] for reach in (0, sampling.outlying)
+            )
             shuffles = [Shuffle.drawn(rng) for _ in range(10)]
             sampled = embed_clouds(kernel, clouds * 10, shuffles=shuffles, sampling=sampling)[0]
             squares = np.square(sampled.means - exact.means).mean(axis=0)
@@ -33,6 +38,7 @@ def speed_error(quick):
                 "Cells of": f"`{name}`",
                 "Cells": len(cells),
                 "Clouds in the study": n_clouds,
+                "Counted at the nearest reference": np.mean(listed == nearest),
                 "Plain affinities, median error": np.median(errors[0]),
                 "Shares, median error": np.median(errors[SHARES]),
                 "Shares, 90th percentile": np.quantile(errors[SHARES], 0.9),
@@ -41,24 +47,49 @@ def speed_error(quick):
             }
 
 
+def findings(study):
+    rising = study.regions[study.regions["direction"] == "up"]
+    return study.pvalue <= harness.LEVEL, (rising["pvalue_adjusted"] <= harness.LEVEL).any(), study.auc
+
+
 def speed_spikes(quick):
     """Eight cases with a rare population against eight controls, sampled and at every cell."""
-    runs, n_cells = (1, 2000) if quick else (6, 60_000)
-    for share in [0.01] if quick else [0.001, 0.0003]:
-        results = []
+    runs, n_cells = (1, 2000) if quick else (20, 60_000)
+    for share in [0.01] if quick else [0.0003, 0.0001, 0.00005]:
+        results = {"a sample": [], "every cell": []}
         for rng in harness.generators(f"spikes {share}", runs):
             clouds, seed = list(resampled(rng, 16, n_cells, 20, share)), int(rng.integers(1 << 30))
-            sampled = ammd.compare_groups(clouds, groups(16), rng=seed)
+            results["a sample"].append(findings(ammd.compare_groups(clouds, groups(16), rng=seed)))
             with patch.object(Sampling, "fit", return_value=None):
-                exact = ammd.compare_groups(clouds, groups(16), rng=seed)
-            results.append([sampled.pvalue <= 0.05, exact.pvalue <= 0.05, sampled.auc, exact.auc])
-        names = "Power, sampled", "Power, every cell", "AUC, sampled", "AUC, every cell"
-        yield {
-            "Share of the cells": share,
-            "Runs": runs,
-            **dict(zip(names, np.mean(results, axis=0), strict=True)),
-        }
+                results["every cell"].append(findings(ammd.compare_groups(clouds, groups(16), rng=seed)))
+        for name, rows in results.items():
+            tests, regions, aucs = zip(*rows, strict=True)
+            yield {
+                "Rare cells in a case": round(share * n_cells),
+                "Kernel at": name,
+                "Runs": runs,
+                "Test": sum(tests),
+                "A rising region": int(sum(regions)),
+                "Mean AUC": np.mean(aucs),
+            }
+
+
+def null_pvalue(rng, sizes):
+    """Twelve subjects, each with a shift of its own. The clouds are small, and so is the sample of each."""
+    cells = real_cells("bcrxl")[:, :6]
+    clouds = [
+        cells[rng.integers(len(cells), size=size)] + rng.normal(0, 0.05, (size, 6)) + rng.normal(0, 0.03, 6)
+        for size in 6 * sizes
+    ]
+    with patch("ammd.cohort.embedding.sampling._FIRST_CELLS", (400, 400)):
+        return ammd.compare_groups(clouds, groups(12), n_references=128, n_permutations=199, rng=rng).pvalue
+
+
+def speed_level(quick):
+    sizes = {"Equal counts": [1000, 1000], "The cases have four times the cells": [750, 3000]}
+    cases = {name: partial(null_pvalue, sizes=own) for name, own in sizes.items()}
+    yield from harness.level_table(cases, 1 if quick else 1000)
 
 
 if __name__ == "__main__":
-    harness.run(__doc__, speed_error=speed_error, speed_spikes=speed_spikes)
+    harness.run(__doc__, speed_error=speed_error, speed_spikes=speed_spikes, speed_level=speed_level)

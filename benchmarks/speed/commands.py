@@ -16,7 +16,7 @@ from benchmarks import harness
 from benchmarks.speed.cohorts import COFACTOR, simulated, write_files
 
 AMMD = sys.executable, "-m", "ammd"
-_PEER_PART = 10  # FlowSOM's time is linear in the cells, so it gets one file in this many, and is scaled up
+_MOST_IN_ONE_CALL = 11_000_000  # cells; FlowSOM holds 100 distances for each cell that it is given
 
 
 def run(*command):
@@ -42,7 +42,7 @@ def speed_start(quick):
             yield {"Command": f"`{name}`", "Seconds": harness.seconds(partial(run, *commands[name]), 4)}
 
 
-def by_flowsom(files):
+def by_flowsom(files, *, in_one_call=False):
     """Read, compensate and transform, train a 10 x 10 map on a tenth, and give each cell its cluster."""
     from flowsom.models import FlowSOMEstimator
 
@@ -55,12 +55,13 @@ def by_flowsom(files):
             events = events @ np.linalg.inv(matrix)
         return np.arcsinh(events / COFACTOR)
 
-    cells = np.concatenate([read(path) for path in files])
-    return FlowSOMEstimator(n_clusters=20, seed=0).fit(cells[::10].copy()).predict(cells)
+    clouds = [read(path) for path in files]
+    model = FlowSOMEstimator(n_clusters=20, seed=0).fit(np.concatenate([cloud[::10] for cloud in clouds]))
+    return [model.predict(cells) for cells in ([np.concatenate(clouds)] if in_one_call else clouds)]
 
 
 def from_files(n_files, n_cells, width, quick):
-    """The peer is timed without its imports and compiling, and ammd with them."""
+    """The better of two runs. The peer is timed without its imports, and ammd with them."""
     [rng] = harness.generators(f"files {width}", 1)
     with tempfile.TemporaryDirectory() as scratch:
         compensated = width > 9
@@ -70,34 +71,38 @@ def from_files(n_files, n_cells, width, quick):
             compensated=compensated,
         )
         if quick:
-            return {"Files": len(ammd.read_clouds(small))}
+            yield {"Files": len(ammd.read_clouds(small))}
+            return
         run(*AMMD, "compare", small, "--group", "group", "--out", Path(scratch, "warm"))
         sheet = write_files(
             Path(scratch, "files"), simulated(rng, n_files, n_cells, width), compensated=compensated
         )
-        command = partial(run, *AMMD, "compare", sheet, "--group", "group", "--out", Path(scratch, "out"))
-        first, again = harness.seconds(command, 1), harness.seconds(command, 1)
-        row = {
-            "Files": n_files,
-            "Cells in each": n_cells,
-            "Markers": width,
+        command = partial(run, *AMMD, "compare", sheet, "--group", "group", "--out")
+        folders = [Path(scratch, name) for name in ("one", "two")]
+        first = min(harness.seconds(partial(command, folder), 1) for folder in folders)
+        times = {
             "`ammd compare`": first,
-            "Again, from its cache": again,
+            "The same, from its cache": harness.seconds(partial(command, folders[0]), 2),
         }
         if importlib.util.find_spec("flowsom"):
             by_flowsom([small.with_name("0.fcs")])
-            files = sorted(sheet.parent.glob("*.fcs"))[::_PEER_PART]
-            peer = harness.seconds(partial(by_flowsom, files), 1) * n_files / len(files)
-            row |= {"Reading and FlowSOM": peer, "Speed against it": peer / first}
-        return row
+            peer = partial(by_flowsom, sorted(sheet.parent.glob("*.fcs")))
+            times["FlowSOM, assigning a file at a time"] = harness.seconds(peer, 2)
+            if n_files * n_cells <= _MOST_IN_ONE_CALL:
+                times["FlowSOM, assigning all cells at once"] = harness.seconds(
+                    partial(peer, in_one_call=True), 2
+                )
+    heading = f"{n_files} files of {n_cells:,} cells and {width} markers"
+    for name, seconds in times.items():
+        yield {heading: name, "Seconds": seconds, "Times as long": seconds / first}
 
 
 def speed_files_9(quick):
-    yield from_files(359, 30_000, 9, quick)
+    yield from from_files(359, 30_000, 9, quick)
 
 
 def speed_files_40(quick):
-    yield from_files(100, 200_000, 40, quick)
+    yield from from_files(100, 200_000, 40, quick)
 
 
 if __name__ == "__main__":

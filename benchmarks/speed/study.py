@@ -26,17 +26,23 @@ def frequencies(clouds, n_centres):
 
 
 def speed_study(quick):
-    """Wall-clock seconds for twenty clouds, the better of two runs."""
-    cases = [("real", resampled, 40), ("simulated", simulated, 40), ("real", resampled, 9)]
-    n_cells, repeats = (200, 1) if quick else (200_000, 2)
-    for kind, draw, width in cases[-1:] if quick else cases:
+    """Wall-clock seconds for twenty clouds, the best of three runs."""
+    cases = [
+        ("real", resampled, 40, "float64"),
+        ("simulated", simulated, 40, "float64"),
+        ("real", resampled, 40, "float32"),
+        ("real", resampled, 9, "float64"),
+    ]
+    n_cells, repeats = (200, 1) if quick else (200_000, 3)
+    for kind, draw, width, dtype in cases[-1:] if quick else cases:
         [rng] = harness.generators(f"study {kind} {width}", 1)
-        clouds = [cloud.astype(float) for cloud in draw(rng, 20, n_cells, width)]
+        clouds = [cloud.astype(dtype) for cloud in draw(rng, 20, n_cells, width)]
         ours = harness.seconds(partial(study, clouds), repeats)
         peers = [harness.seconds(partial(frequencies, clouds, count), repeats) for count in (256, 100)]
         yield {
             "Cells": kind,
             "Markers": width,
+            "Type": dtype,
             "ammd, with regions and AUC": ours,
             "256 centres": peers[0],
             "100 centres": peers[1],

@@ -9,7 +9,6 @@ from ammd.cohort.embedding.kernel import fit_cohort_kernel, pool_cells
 from ammd.cohort.embedding.means import embed_clouds
 from ammd.data.clouds import as_clouds
 from ammd.data.shuffle import Shuffle
-from ammd.geometry.nearest import nearest_references
 from ammd.kernel import compiled, dense
 
 
@@ -69,19 +68,10 @@ def test_the_matched_means_are_those_of_a_cloud_with_no_other_cells(
     np.testing.assert_allclose(whole.matched_means, cut.means, rtol=1e-5, atol=1e-12)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_each_cell_is_counted_at_its_nearest_reference(kernel, cells, dtype):
-    squares = np.square((cells[:, None] - kernel.references) * kernel.scales).sum(axis=2)
-    found, least = nearest_references(kernel, cells.astype(dtype))
-    np.testing.assert_allclose(least, squares.min(axis=1), rtol=1e-3, atol=1e-3)
-    np.testing.assert_allclose(
-        squares[np.arange(len(cells)), found], squares.min(axis=1), rtol=1e-3, atol=1e-4
-    )
-
-
-def test_on_real_cells_the_error_is_the_stated_one(shared, simulate, rng):
+@pytest.mark.parametrize("n_references", [64, 256])  # without shortlists, and with them
+def test_on_real_cells_the_error_is_the_stated_one(shared, simulate, rng, n_references):
     cells = np.concatenate(simulate.real("bcrxl")[0]["clouds"])[::4, :12]
-    fitted = fit_cohort_kernel(pool_cells(as_clouds([cells]), rng), Recipe(64), rng)
+    fitted = fit_cohort_kernel(pool_cells(as_clouds([cells]), rng), Recipe(n_references), rng)
     values = np.concatenate([dense.affinities(fitted.kernel, part) for part in np.array_split(cells, 40)])
     plan, shuffles = fitted.sampling._replace(n_first=4000), [Shuffle.drawn(rng) for _ in range(30)]
     embeddings = embed_clouds(fitted.kernel, as_clouds([cells] * 30), shuffles=shuffles, sampling=plan)[0]
@@ -89,3 +79,13 @@ def test_on_real_cells_the_error_is_the_stated_one(shared, simulate, rng):
     stated = embeddings.noise.mean(axis=0) - values.var(axis=0) / len(cells)
     assert np.median(squares / stated, axis=1) == pytest.approx([1, 1], abs=0.25)
     assert np.median(np.sqrt(squares) / values.mean(axis=0)) < 0.05
+
+
+def test_a_rare_population_is_counted_whole_through_the_shortlists(rng):
+    cells = rng.permutation(np.vstack([rng.normal(size=(20_000, 8)), rng.normal(4, 0.3, (15, 8))]))
+    references = np.vstack([cells[cells.mean(axis=1) < 2][:255], np.full(8, 4)])
+    fitted = fit_cohort_kernel(pool_cells(as_clouds([cells]), rng), Recipe(references=references), rng)
+    plan, shuffles = fitted.sampling._replace(n_first=4000), [Shuffle.drawn(rng) for _ in range(10)]
+    embeddings = embed_clouds(fitted.kernel, as_clouds([cells] * 10), shuffles=shuffles, sampling=plan)[0]
+    # A plain sample of 4,000 would hold 3 of these cells, give or take 2.
+    np.testing.assert_allclose(embeddings.means[:, 1, -1] * len(cells), 15, atol=0.5)

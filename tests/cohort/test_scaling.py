@@ -95,6 +95,9 @@ def test_a_changed_file_or_a_damaged_entry_is_never_served(sheet, tmp_path, rng)
         content[len(content) // 2] ^= 1
         entry.write_bytes(content)
     assert predict(cache=cache).equals(predict())
+    for length, entry in enumerate(cache.iterdir()):
+        entry.write_bytes(entry.read_bytes()[: 5 * length])
+    assert predict(cache=cache).equals(predict())
 
 
 class Generated(Cloud):

@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 
 from ammd.data.arrow import Column, as_array, flatten, to_numbers
 from ammd.data.clouds import as_clouds
+from ammd.data.copies import row_hashes
 from ammd.data.kinds import Kind, kind_of, level_code
 from ammd.data.labels import read_labels
 from ammd.data.twins import find_twins, refuse_twins
@@ -183,3 +184,9 @@ def test_twins_in_any_order_precision_or_length(rng):
 def test_counts_that_coincide_by_chance_are_no_twins(rng):
     clouds = [rng.poisson(5, (n, 1)) for n in (8, 20, 500, 500, 5000)]
     assert find_twins(as_clouds([*clouds, clouds[2][::-1]])) == [(2, 5)]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_hashes_that_saved_baselines_hold_stay_the_same(dtype):
+    rows = np.array([[1.5, -0.0, np.nan], [1.5, 0, -3]], dtype)
+    assert row_hashes(rows).tolist() == [10042078160821944320, 12933615730898763776]

@@ -18,3 +18,7 @@ def test_neighbouring_rows_get_unrelated_ranks(rng):
     pairs = np.array([Shuffle.drawn(rng).ranks(0, 2, 1000) for _ in range(4000)])
     counts = np.histogram2d(*pairs.T, bins=5, range=[[0, 1000]] * 2)[0]
     assert stats.chisquare(counts.ravel()).pvalue > 0.01
+
+
+def test_the_order_that_saved_models_rely_on_stays_the_same():
+    assert Shuffle(np.arange(1, 5, dtype=np.uint64)).first(4, 30_000).tolist() == [1581, 16640, 23508, 8184]

@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pytest
 
+from ammd.errors import InputError
 from ammd.geometry.gates.cuts import quantile_cuts, valley_cuts
 from ammd.geometry.gates.grid import GateGrid
 from ammd.geometry.gates.rules import Box, Ellipsoid, GateSet
@@ -78,3 +79,19 @@ def test_a_set_of_gates_survives_storage(rng):
     )
     np.testing.assert_array_equal(gates.sums(points, np.zeros(500, int), 1), [expected.sum(axis=0)])
     assert band.describe(["x", "y"]) == "0 ≤ y < 1.5"
+
+
+@pytest.mark.parametrize("n_points", [0, 1, 1000])
+def test_gates_on_a_few_of_many_columns_hold_what_their_rules_say(rng, n_points):
+    points, units = rng.normal(size=(n_points, 12)).astype(np.float32), rng.integers(3, size=n_points)
+    gates = GateSet((Box((9, 2), (0, -np.inf), (1, 0.5)), Box((), (), ()), Box.beyond(11, 0, above=False)))
+    first = (points[:, 9] >= 0) & (points[:, 9] < 1) & (points[:, 2] < 0.5)
+    expected = np.column_stack([first, np.ones(n_points, bool), points[:, 11] < 0])
+    np.testing.assert_array_equal(gates.contains(np.asfortranarray(points)), expected)
+    np.testing.assert_array_equal(gates.sums(points, units, 3), np.eye(3)[units].T @ expected)
+
+
+@pytest.mark.parametrize("gate", [Box.beyond(2, 0, above=True), Ellipsoid(np.zeros(3), np.eye(3), 1)])
+def test_a_gate_refuses_points_that_lack_its_columns(gate):
+    with pytest.raises(InputError, match=r"3 columns or more, not the shape \(5, 2\)"):
+        gate.contains(np.zeros((5, 2)))
