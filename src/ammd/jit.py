@@ -23,8 +23,7 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def readable(points: np.ndarray) -> np.ndarray:
     """A read-only C array of float32 or float64, so that a loop is compiled for no other type."""
-    view = np.require(
-        points, np.float32 if points.dtype == np.float32 else np.float64, ["C", "A", "E"]
-    ).view()
+    dtype = np.float32 if points.dtype == np.float32 else np.float64
+    view = np.require(points, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"]).view()
     view.flags.writeable = False
     return view

@@ -39,9 +39,8 @@ def _sketch(cloud: Cloud) -> _Sketch:
         bits &= -1 << 13
     hashes = np.sort(row_hashes(bits.view(np.float32)))
     distinct = hashes[np.append(True, hashes[1:] != hashes[:-1])]  # several times as fast as np.unique
-    return _Sketch(
-        distinct[:_KEPT_HASHES].copy(), int(hashes.sum()), len(distinct) >= _NEARLY_ALL * len(hashes)
-    )
+    least = distinct[:_KEPT_HASHES].copy()  # a view would keep them all in memory
+    return _Sketch(least, int(hashes.sum()), len(distinct) >= _NEARLY_ALL * len(hashes))
 
 
 def find_twins(clouds: Sequence[Cloud]) -> list[tuple[int, int]]:

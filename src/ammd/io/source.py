@@ -161,8 +161,9 @@ class Records:
         with self.path.open("rb") as file:
             if isinstance(rows, slice):
                 return self._copied(file, int(rows.start), int(rows.stop))
-            if (rows[-1] - rows[0]) * self.width * self.dtype.itemsize < _COPIED_BYTES:
-                return self._copied(file, int(rows[0]), int(rows[-1]) + 1).take(rows - rows[0], axis=0)
+            start, stop = int(rows[0]), int(rows[-1]) + 1
+            if (stop - start) * self.width * self.dtype.itemsize < _COPIED_BYTES:
+                return self._copied(file, start, stop).take(rows - start, axis=0)
             return _mapped(file, self.offset, self.dtype, self.width, rows)
 
     def _copied(self, file: BufferedReader, start: int, stop: int) -> np.ndarray:

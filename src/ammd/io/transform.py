@@ -13,7 +13,7 @@ from ammd.io.source import columns_of
 
 # Single precision errs by 1e-7 of the brightest channel times this, which no arcsinh can show.
 _MOST_GAIN_IN_SINGLE = 16
-_LONG_ROW = 2048
+_LONG_ROW = 2048  # values, over which the start of a loop costs next to nothing
 
 # NumPy vectorises arcsinh only with AVX-512. Elsewhere it is 20 times slower, while its logarithm is not.
 _VECTORISED = any(

@@ -19,7 +19,7 @@ def _has_wide_registers() -> bool:
     return "+avx512f" in (binding.get_host_cpu_features().flatten() if chosen is None else chosen)
 
 
-GROUP = 12 if _has_wide_registers() else 6  # points at a time: 12 registers of sums either way
+GROUP = 12 if _has_wide_registers() else 6  # points at a time: a row's sums take 12 registers either way
 BLOCK = 32  # centres that `nearest_in_blocks` compares at a time
 BLOCK_GROUP = 8 if _has_wide_registers() else 3  # and points, whose sums then fit the registers
 POSITIONS = 1 << 11  # the most centres that it can tell apart
@@ -96,11 +96,8 @@ def _group_distances(
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         out, weights, lengths, tile = _arrays(context, builder, signature, arguments, 0, 2, 4, 6)
-        block, position, isotropic = (
-            arguments[1],
-            cgutils.alloca_once_value(builder, arguments[3]),
-            arguments[5],
-        )
+        block, isotropic = arguments[1], arguments[5]
+        position = cgutils.alloca_once_value(builder, arguments[3])
         real, index = context.get_value_type(signature.args[0].dtype), block.type
         size = context.get_abi_sizeof(real)
         vector = ir.VectorType(real, VECTOR_BYTES // size)
@@ -114,10 +111,8 @@ def _group_distances(
             bias = next_weight()
             sums = [cgutils.alloca_once_value(builder, bias) for _ in range(GROUP)]
             with cgutils.for_range(builder, builder.load(builder.gep(lengths.data, [number]))) as column:
-                weight, values = (
-                    next_weight(),
-                    builder.gep(tile.data, [builder.mul(column.index, index(GROUP))]),
-                )
+                weight = next_weight()
+                values = builder.gep(tile.data, [builder.mul(column.index, index(GROUP))])
                 for member, total in enumerate(sums):
                     value = splat(builder, builder.load(builder.gep(values, [index(member)])), vector.count)
                     builder.store(_call(builder, "fmuladd", weight, value, builder.load(total)), total)
@@ -158,8 +153,8 @@ def _nearest_in_blocks(
         index, stride = start.type, builder.extract_value(tile.shape, 1)
         reals, integers = ir.VectorType(ir.FloatType(), BLOCK), ir.VectorType(ir.IntType(32), BLOCK)
         width, members = builder.sub(stride, index(1)), range(BLOCK_GROUP)
-        own = [builder.load(builder.gep(rows.data, [builder.add(start, index(m))])) for m in members]
-        points = [builder.gep(tile.data, [builder.mul(row, stride)]) for row in own]
+        numbers = [builder.load(builder.gep(rows.data, [builder.add(start, index(m))])) for m in members]
+        points = [builder.gep(tile.data, [builder.mul(row, stride)]) for row in numbers]
 
         def vector_at(array: Any, kind: Any, offset: Any) -> Any:
             return builder.load(_vector_at(builder, array.data, kind, offset), align=4)
@@ -188,14 +183,13 @@ def _nearest_in_blocks(
                 bits = builder.and_(builder.bitcast(builder.load(total), integers), integers(-POSITIONS))
                 bits = least_of_halves(builder.or_(bits, vector_at(positions, integers, block.index)))
                 builder.store(_call(builder, "smin", bits, builder.load(best)), best)
-        for row, best in zip(own, map(builder.load, least), strict=True):
+        for row, best in zip(numbers, map(builder.load, least), strict=True):
             while best.type.count > 1:
                 best = least_of_halves(best)
             builder.store(builder.extract_element(best, index(0)), builder.gep(out.data, [row]))
 
-    return types.void(
-        weights, positions, types.UniTuple(types.intp, 2), tile, rows, types.intp, out
-    ), generate
+    pair = types.UniTuple(types.intp, 2)
+    return types.void(weights, positions, pair, tile, rows, types.intp, out), generate
 
 
 nearest_in_blocks: Any = intrinsic(_nearest_in_blocks)

@@ -365,9 +365,8 @@ class Design:
         def fill(start: int) -> None:
             block = values[:, start : start + step]
             for out, loadings in zip(residuals, self.loadings.T, strict=True):
-                out[:, start : start + step] = self._adjust(
-                    self._centre(self._sums(block * loadings[:, None]))
-                )
+                responses = self._sums(block * loadings[:, None])
+                out[:, start : start + step] = self._adjust(self._centre(responses))
 
         thread_map(fill, range(0, values.shape[1], step))
         return residuals

@@ -66,9 +66,8 @@ class Finder:
         self.cells, self.critical = search.cells, search.gate_maxima.critical
         counts, totals = self.tested.counts, search.design.cells_used[:, None]
         self._rising = search.weights @ angles(counts, totals) > 0
-        self._promise = np.maximum(
-            search.statistics, self.tested.model.ranking(counts, totals, search.observed)
-        )
+        rankings = self.tested.model.ranking(counts, totals, search.observed)
+        self._promise = np.maximum(search.statistics, rankings)
 
     @cached_property
     def regions(self) -> list[Region]:
@@ -144,10 +143,9 @@ class Finder:
 
     def _start(self, earlier: list[Region], up: bool, significant: bool) -> _Start | None:
         """The tested gate on which those that change in one direction agree, with its evidence."""
-        judge, critical = self._judge(earlier, up), self.critical
+        judge, critical, promise = self._judge(earlier, up), self.critical, self._promise
         if size(judge.bulk) < _LEAST_BULK * size(self.cells):
             return None
-        promise = self._promise
         rows = np.flatnonzero((self._rising == up) & (promise > (_VOTING * critical if significant else 0)))
         if significant:
             rows = rows[borders.mostly_new(judge, self.tested.gates[rows])]

@@ -136,9 +136,8 @@ def screen_gates(candidates: Candidates, design: Design) -> TestedGates:
     kept = np.argsort(-dispersion(ball_counts), kind="stable")[: int(part * _BALLS)]
     boxes = np.vstack([always, candidates.gates(quadrants)])
     counts = np.hstack([candidates.count(boxes, matched), ball_counts[:, kept]])
-    return TestedGates(
-        np.vstack([boxes, balls[kept]]), len(boxes), model, model.statistic(counts, totals), counts
-    )
+    gates = np.vstack([boxes, balls[kept]])
+    return TestedGates(gates, len(boxes), model, model.statistic(counts, totals), counts)
 
 
 def _quadrants(

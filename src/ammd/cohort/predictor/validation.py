@@ -121,7 +121,7 @@ def validate(
         return None
     tallies = [_Tally(outcome, group) for group in range(max(outcome.n_groups, 1))]
     held_out = np.zeros((len(outcome), len(tallies)))
-    splits = [split for splits in repeats for split in splits]
+    splits = [split for repeat in repeats for split in repeat]
     # Small fits spend their time in Python, where threads only hinder each other.
     mapper = thread_map if len(outcome) >= _FEWEST_FOR_THREADS else map
     for (train, test), scores in zip(splits, mapper(learner, [split.train for split in splits]), strict=True):

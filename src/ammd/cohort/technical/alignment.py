@@ -216,12 +216,12 @@ def _floors(batches: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
 
 def _densities(samples: Sequence[np.ndarray], edges: np.ndarray, floors: np.ndarray) -> np.ndarray:
     """Each marker's smoothed density above its floor, or 0 where too few cells show it."""
+    from scipy import ndimage  # slow to import, and only batches need it
+
     counts = MarkerHistograms.of(
         [np.where(cells == floors, np.nan, cells) for cells in samples], edges
     ).counts
     weights = 1 / np.maximum([len(cells) for cells in samples], _FULL_WEIGHT_CELLS)
-    from scipy import ndimage  # slow to import, and only batches need it
-
     densities = ndimage.gaussian_filter1d(np.tensordot(weights, counts, 1), _SMOOTHING, mode="constant")
     enough = counts.sum(axis=(0, 2)) >= _FEWEST_CELLS
     return densities / np.where(enough, densities.sum(axis=1), np.inf)[:, None]
