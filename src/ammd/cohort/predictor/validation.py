@@ -31,7 +31,9 @@ _PREDICTIONS = 600  # repeats stop at about this many, since a large cohort need
 # benchmarks/prediction/honesty.py checks the interval's coverage.
 _VARIANCE_INFLATION = 1.6
 _NORMAL_95 = 1.96
-_FEWEST_FOR_THREADS = 50  # samples
+# With fewer samples, fits spend their time in Python and threads only hinder each other. With more, each
+# thread's copy of the features would take hundreds of megabytes.
+_THREADED_SAMPLES = range(50, 600)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,8 +124,7 @@ def validate(
     tallies = [_Tally(outcome, group) for group in range(max(outcome.n_groups, 1))]
     held_out = np.zeros((len(outcome), len(tallies)))
     splits = [split for repeat in repeats for split in repeat]
-    # Small fits spend their time in Python, where threads only hinder each other.
-    mapper = thread_map if len(outcome) >= _FEWEST_FOR_THREADS else map
+    mapper = thread_map if len(outcome) in _THREADED_SAMPLES else map
     for (train, test), scores in zip(splits, mapper(learner, [split.train for split in splits]), strict=True):
         explained = np.linalg.lstsq(outcome.nuisance[train], scores[train], rcond=1e-9)[0]
         added = (scores - outcome.nuisance @ explained)[test]
