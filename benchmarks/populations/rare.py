@@ -17,13 +17,18 @@ PROBLEMS = {  # with a share, in percent, that is found in some runs only
 }
 
 
+def detections(study):
+    """Whether the test is significant, and whether a region that rises is."""
+    rising = study.regions[study.regions["direction"] == "up"]
+    return study.pvalue <= harness.LEVEL, (rising["pvalue_adjusted"] <= harness.LEVEL).any()
+
+
 def rare(quick):
     for name in ["Blasts"] if quick else PROBLEMS:
         (draw, share), found = PROBLEMS[name], []
         for rng in harness.generators(f"rare {name}", 1 if quick else 20):
             study = ammd.compare_groups(**draw(rng, share=share / 100), n_permutations=499, rng=rng)
-            rising = study.regions[study.regions["direction"] == "up"]
-            found.append((study.pvalue <= harness.LEVEL, (rising["pvalue_adjusted"] <= harness.LEVEL).any()))
+            found.append(detections(study))
         test, region = np.sum(found, axis=0)
         yield {
             "Problem": name,

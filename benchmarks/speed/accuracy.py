@@ -14,6 +14,7 @@ from ammd.data.clouds import as_clouds
 from ammd.data.shuffle import Shuffle
 from ammd.geometry.nearest import nearest_references
 from benchmarks import harness
+from benchmarks.populations.rare import detections
 from benchmarks.speed.cohorts import groups, real_cells, resampled
 
 
@@ -48,8 +49,7 @@ def speed_error(quick):
 
 
 def findings(study):
-    rising = study.regions[study.regions["direction"] == "up"]
-    return study.pvalue <= harness.LEVEL, (rising["pvalue_adjusted"] <= harness.LEVEL).any(), study.auc
+    return *detections(study), study.auc
 
 
 def speed_spikes(quick):

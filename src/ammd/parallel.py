@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -43,22 +43,17 @@ def thread_results(function: Callable[[Item], Result], items: Iterable[Item]) ->
     items = list(items)
     if len(items) < 2 or (threads := thread_count()) == 1:
         return map(function, items)
-    return _executor(threads, os.getpid()).map(partial(as_worker, function), items)
-
-
-def as_worker(function: Callable[..., Result], *arguments: object) -> Result:
-    """Call a function in one thread of a pool, where it is to start no threads of its own."""
-    was_worker, _this_thread.is_worker = getattr(_this_thread, "is_worker", False), True
-    try:
-        return function(*arguments)
-    finally:
-        _this_thread.is_worker = was_worker
+    return _executor(threads, os.getpid()).map(function, items)
 
 
 @cache
 def _executor(threads: int, process: int) -> ThreadPoolExecutor:
     # Keyed by process, because a forked child has none of its parent's threads.
-    return ThreadPoolExecutor(threads, thread_name_prefix="ammd")
+    return ThreadPoolExecutor(threads, thread_name_prefix="ammd", initializer=_become_worker)
+
+
+def _become_worker() -> None:
+    _this_thread.is_worker = True
 
 
 @cache

@@ -208,7 +208,7 @@ class Candidates:
 
     def _in_parts(self, count: Callable[[np.ndarray], np.ndarray], gates: np.ndarray) -> np.ndarray:
         parts = np.array_split(gates, 1 + len(gates) * self.edges[-1] // _WORDS_OF_A_TASK)
-        return np.hstack(thread_map(count, parts)) if len(parts) > 1 else count(gates)
+        return np.hstack(thread_map(count, parts))
 
     def count_members(self, members: np.ndarray) -> np.ndarray:
         """Each sample's cells in each of some sets of bits, with shape (K, sets)."""
